@@ -7,7 +7,7 @@ import numpy as np
 
 import surescore
 from benchmarks.harness import seconds_for
-from surescore.ranking import Board, Settings
+from surescore.ranking._shared import Board, Settings
 from surescore.sweeps._across import _agree
 from surescore.sweeps._cell import examine
 

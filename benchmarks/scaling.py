@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 
 import surescore
 from benchmarks.harness import Peer, Row
-from surescore.resampling import Draws, kernels
+from surescore.resampling._shared import Draws, kernels
 
 TITLE = "Scaling laws"
 POINTS, RESAMPLES, PEER_SHARE, DELTA = 240, 4000, 20, 1e-3

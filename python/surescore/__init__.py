@@ -1,7 +1,7 @@
 """Fast log-likelihoods for language models, and fast statistics on whether models differ.
 
-The names in ``__all__`` are the public API. Each loads on first use, so that importing the
-package stays quick and never pulls in torch.
+The names in ``__all__``, here and in the subpackages, are the public API. Each loads on first use,
+so that importing the package stays quick and never pulls in torch.
 """
 
 from importlib import import_module as _import_module
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from surescore.comparison import Power as Power
     from surescore.comparison import compare as compare
     from surescore.comparison import power as power
+    from surescore.integrations import CheckpointScore as CheckpointScore
     from surescore.integrations import Evaluator as Evaluator
     from surescore.integrations import RayCluster as RayCluster
     from surescore.io import read as read
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
     from surescore.resampling import bootstrap as bootstrap
     from surescore.resampling import permutation_test as permutation_test
     from surescore.results import Battles as Battles
+    from surescore.results import Estimate as Estimate
     from surescore.results import Metric as Metric
     from surescore.results import Results as Results
     from surescore.scoring import ModuleAdapter as ModuleAdapter
@@ -99,9 +101,9 @@ _EXPORTS = {
     "ranking": ("Ranking", "rank"),
     "sweeps": ("Sweep", "sweep"),
     "report": ("Report",),
-    "integrations": ("Evaluator", "RayCluster"),
+    "integrations": ("CheckpointScore", "Evaluator", "RayCluster"),
     "io": ("read",),
-    "results": ("Battles", "Metric", "Results"),
+    "results": ("Battles", "Estimate", "Metric", "Results"),
     "scoring": ("ModuleAdapter", "Task", "measure_entropy", "score"),
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names}

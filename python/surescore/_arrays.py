@@ -5,6 +5,12 @@ import sys
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.int64]
+Indices: TypeAlias = NDArray[np.intp]
+Values: TypeAlias = NDArray[Any]
 
 # A NumPy array or a torch tensor. torch may not be installed, so it cannot be named here.
 Array: TypeAlias = Any

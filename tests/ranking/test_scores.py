@@ -10,7 +10,7 @@ from scipy.special import expit
 import surescore
 from simulated import by_name, results_of, suite, totals_of
 from surescore._native import core
-from surescore.resampling import Draws, kernels
+from surescore.resampling._shared import Draws, kernels
 
 METHODS = ["plackett-luce", "borda", "copeland", "mean-win-rate", "swiss", "irt"]
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import surescore
 from surescore import InputError, SurescoreWarning, Task
-from surescore.scoring import Request, open_model, run_requests
+from surescore.scoring._shared import Request, open_model, run_requests
 from tiny_models import CORPUS, QUESTIONS, column, tiny_model, tiny_tokenizer, token_logprobs
 
 MODEL = tiny_model("llama")

@@ -8,7 +8,7 @@ from scipy import stats
 
 import surescore
 from simulated import passes, results_of, suite, totals_of
-from surescore.ranking import Settings
+from surescore.ranking._shared import Settings
 from surescore.sweeps._across import _components
 
 

@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from surescore._arrays import Floats, Integers
+from surescore._checks import Rng
 from surescore._errors import InputError
-from surescore.audit._checks import Floats, Integers
 from surescore.audit._inference import Resampler, share
 from surescore.audit._result import Audit, headline
-from surescore.resampling import FunctionOfSums, Rng, encode_labels, is_missing
+from surescore.resampling import FunctionOfSums
+from surescore.resampling._shared import encode_labels, is_missing
 from surescore.results import Estimate
 
 _MOST_CLASSES, _FEW_EVENTS = 100, 10

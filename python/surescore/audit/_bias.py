@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from surescore._arrays import Floats
 from surescore._errors import InputError
 from surescore.audit import _checks
-from surescore.audit._checks import Floats
 from surescore.audit._inference import UNDEFINED, as_p_value, t_interval, welch
 from surescore.audit._result import LEVEL, Audit, headline
 from surescore.resampling import adjust_p_values

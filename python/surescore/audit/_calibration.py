@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from surescore._arrays import Floats
+from surescore._checks import Rng
 from surescore._errors import InputError
 from surescore.audit import _checks
-from surescore.audit._checks import Floats
 from surescore.audit._inference import Resampler, Z, share
 from surescore.audit._result import Audit, headline, verdict
-from surescore.resampling import CalibrationError, FunctionOfSums, Rng
+from surescore.resampling import CalibrationError, FunctionOfSums
 from surescore.results import Estimate
 
 _BATCH_VALUES = 1 << 21

@@ -3,13 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from surescore._arrays import Floats, Integers
 from surescore._errors import InputError
-from surescore.resampling import checked_labels, encode_labels, to_numpy
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
+from surescore.resampling._shared import checked_labels, encode_labels, to_numpy
 
 
 def numbers(

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from surescore._arrays import Floats
+from surescore._checks import Rng, fraction, seed_from, whole_number
 from surescore._errors import InputError
 from surescore.audit import _checks
-from surescore.audit._checks import Floats
 from surescore.audit._inference import (
     Resampler,
     as_p_value,
@@ -22,7 +23,6 @@ from surescore.audit._inference import (
     welch,
 )
 from surescore.audit._result import Audit, headline, verdict
-from surescore.resampling import Rng, fraction, seed_from, whole_number
 from surescore.results import Estimate
 
 
@@ -47,7 +47,7 @@ def exchangeability(
         raise InputError("examples must be a sequence of strings")
     if len(examples) < 6:
         raise InputError(f"the test needs at least 6 examples, got {len(examples)}")
-    shards = min(whole_number("shards", shards, low=2), len(examples) // 3)
+    shards = min(whole_number("shards", shards, low=2, high=10**9), len(examples) // 3)
     shuffles, seed = whole_number("shuffles", shuffles, low=1, high=10_000), seed_from(rng)
     generator, listed = np.random.default_rng(seed), list(examples)
     fault = _fault_in_order(listed)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from surescore._arrays import Floats
+from surescore._checks import fraction
 from surescore._errors import InputError
 from surescore.audit import _checks
-from surescore.audit._checks import Floats
 from surescore.audit._inference import share, t_interval
 from surescore.audit._result import Audit, headline
-from surescore.resampling import fraction
 
 _CANDIDATES = 10
 

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from surescore._arrays import Floats
+from surescore._checks import Rng, seed_from
 from surescore._errors import SurescoreWarning
-from surescore.audit._checks import Floats
-from surescore.comparison import wilson_interval
-from surescore.resampling import Rng, bootstrap, permutation_test, seed_from
+from surescore.comparison._shared import wilson_interval
+from surescore.resampling import bootstrap, permutation_test
 from surescore.results import Estimate
 
 Z = float(special.ndtri(0.975))

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from surescore._arrays import Floats, Integers
+from surescore._checks import Rng, seed_from, whole_number
 from surescore._errors import InputError
 from surescore.audit import _checks, _shuffled
-from surescore.audit._checks import Floats, Integers
 from surescore.audit._inference import Resampler, Z, log10_t_tail, t_interval, void_warning
 from surescore.audit._result import Audit, headline, verdict
 from surescore.ngrams import NgramIndex
-from surescore.resampling import Rng, seed_from, whole_number
 
 _RELATED = "is correlated with the training order, which is evidence of descent."
 _UNRELATED = "shows no clear trace of the training order. That does not prove independence."
@@ -59,7 +59,9 @@ def provenance_by_partition(
     """
     if not isinstance(index, NgramIndex):
         raise TypeError(f"index must be an NgramIndex, got {type(index).__name__}")
-    counts = index.overlap(texts, parts=whole_number("parts", parts, low=4), min_length=min_length)
+    counts = index.overlap(
+        texts, parts=whole_number("parts", parts, low=4, high=10**9), min_length=min_length
+    )
     if np.ptp(counts) == 0:
         raise InputError(f"every part has {counts[0]:,} matches, so there is nothing to rank")
     resampler = Resampler(n_resamples, rng)
@@ -124,12 +126,12 @@ def provenance_by_reshuffling(
     if callable(copies):
         if n_examples is None:
             raise InputError("n_examples must say how many examples there are to reshuffle")
-        size, seed = whole_number("n_examples", n_examples, low=2), seed_from(rng)
+        size, seed = whole_number("n_examples", n_examples, low=2, high=10**9), seed_from(rng)
         # Not `default_rng(seed)`: the owner may well have shuffled with that very stream.
         generator = np.random.default_rng([seed, 0x5E5F0FF1E])
         copies = [
             copies(generator.permutation(size))
-            for _ in range(whole_number("n_copies", n_copies, low=2))
+            for _ in range(whole_number("n_copies", n_copies, low=2, high=10**9))
         ]
     scores = _checks.numbers("copies", copies)
     m, gap = len(scores), own - scores.mean()

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
+from surescore._arrays import Floats, Integers
+from surescore._checks import Rng, whole_number
 from surescore._errors import InputError
 from surescore.audit import _checks
-from surescore.audit._checks import Floats, Integers
 from surescore.audit._inference import Resampler
 from surescore.audit._result import Audit, verdict
-from surescore.resampling import Rng, checked_labels, group_members, whole_number
+from surescore.resampling._shared import checked_labels, group_members
 
 _MOST_PAIRS = 10**8
 _PAD = -1
@@ -40,7 +41,7 @@ def substitution(
     outputs = [*reference, *endpoint]
     if len({isinstance(output, str) for output in outputs}) > 1:
         raise InputError("outputs must all be text, or all be token ids")
-    length = whole_number("length", length, low=1)
+    length = whole_number("length", length, low=1, high=10**9)
     rows = [_symbols(output, length) for output in outputs]
     table = np.full((len(rows), max([1, *map(len, rows)])), float(_PAD))
     for row, symbols in zip(table, rows, strict=True):

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from surescore._arrays import Floats, Integers
+from surescore._checks import Rng
 from surescore._errors import InputError
 from surescore.audit import _checks
-from surescore.audit._checks import Floats, Integers
 from surescore.audit._inference import UNDEFINED, Resampler, Z, share
 from surescore.audit._result import Audit, headline
-from surescore.resampling import Rng, group_members
+from surescore.resampling._shared import group_members
 from surescore.results import Estimate
 
 _RULES = ("majority", "unanimous")

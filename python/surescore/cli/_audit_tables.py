@@ -12,7 +12,7 @@ from surescore._errors import InputError
 
 if TYPE_CHECKING:
     from surescore.audit import Audit
-    from surescore.io import Columns
+    from surescore.io._shared import Columns
 
 
 @dataclass(frozen=True)

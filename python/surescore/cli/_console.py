@@ -4,7 +4,7 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator
 
-from surescore.report import printable
+from surescore.report._shared import printable
 
 
 def tell(message: str) -> None:

@@ -1,47 +1,50 @@
 """Whether models differ: scores and paired differences, with intervals that hold."""
 
-from surescore.comparison._arrange import arrange, label_items, terms
 from surescore.comparison._compare import compare
-from surescore.comparison._notes import Notes, counted, listed
-from surescore.comparison._power import BenchmarkPower, Power, power
-from surescore.comparison._proportions import wilson_interval
+from surescore.comparison._details import (
+    Attempts,
+    Cost,
+    Flips,
+    GroupGap,
+    GroupScore,
+    RankFlip,
+    VarianceShares,
+    VariantScore,
+    VariantSpread,
+)
+from surescore.comparison._power import BenchmarkPower, Plan, Power, power
 from surescore.comparison._result import (
     BenchmarkComparison,
     Comparison,
+    Equivalence,
+    Improvement,
     ModelScore,
     Overall,
+    OverallScore,
     PairDifference,
-)
-from surescore.comparison._rows import (
-    encode,
-    has_values,
-    name_checkpoints,
-    split,
-    sum_by,
-    with_column,
 )
 
 __all__ = [
+    "Attempts",
     "BenchmarkComparison",
     "BenchmarkPower",
     "Comparison",
+    "Cost",
+    "Equivalence",
+    "Flips",
+    "GroupGap",
+    "GroupScore",
+    "Improvement",
     "ModelScore",
-    "Notes",
     "Overall",
+    "OverallScore",
     "PairDifference",
+    "Plan",
     "Power",
-    "arrange",
+    "RankFlip",
+    "VarianceShares",
+    "VariantScore",
+    "VariantSpread",
     "compare",
-    "counted",
-    "encode",
-    "has_values",
-    "label_items",
-    "listed",
-    "name_checkpoints",
     "power",
-    "split",
-    "sum_by",
-    "terms",
-    "wilson_interval",
-    "with_column",
 ]

@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from surescore._arrays import Floats, Indices
 from surescore._errors import InputError
 from surescore.comparison._notes import Notes, counted, listed
-from surescore.comparison._panel import Floats, Indices, Panel
+from surescore.comparison._panel import Panel
 from surescore.comparison._rows import encode
 from surescore.comparison._runs import runs_differ, seed_variances
 from surescore.results import Metric

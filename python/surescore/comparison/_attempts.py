@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import special, stats
 
+from surescore._arrays import Floats, Indices
 from surescore.comparison._arrange import Arrangement
 from surescore.comparison._details import Attempts
 from surescore.comparison._jackknife import divide
 from surescore.comparison._notes import Notes, counted
-from surescore.comparison._panel import Floats, Indices
 from surescore.comparison._rows import sum_by
 from surescore.comparison._scores import estimate_scores
 from surescore.comparison._settings import Settings

@@ -6,10 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from surescore._arrays import Floats, Indices
 from surescore.comparison._differences import Differences, estimate_differences
 from surescore.comparison._notes import Notes, counted
 from surescore.comparison._pairs import choose_pairs, judge_pairs, rank_models
-from surescore.comparison._panel import Floats, Indices, Panel
+from surescore.comparison._panel import Panel
 from surescore.comparison._result import BenchmarkComparison
 from surescore.comparison._rows import encode, sum_by
 from surescore.comparison._scores import Scores, estimate_scores

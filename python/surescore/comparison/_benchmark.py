@@ -6,6 +6,7 @@ import functools
 import numpy as np
 import pyarrow as pa
 
+from surescore._arrays import Indices
 from surescore.comparison._arrange import MAX_MAGNITUDE, Arrangement, arrange
 from surescore.comparison._attempts import estimate_attempts
 from surescore.comparison._costs import estimate_costs
@@ -16,7 +17,6 @@ from surescore.comparison._groups import compare_groups
 from surescore.comparison._max_t import max_t_p_values, why_not_max_t
 from surescore.comparison._notes import Notes, counted, listed
 from surescore.comparison._pairs import choose_pairs, judge_pairs, rank_models
-from surescore.comparison._panel import Indices
 from surescore.comparison._result import BenchmarkComparison
 from surescore.comparison._scores import estimate_scores
 from surescore.comparison._settings import Settings

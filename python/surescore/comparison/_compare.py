@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from surescore._checks import Rng, seed_from, whole_number
 from surescore._errors import InputError
 from surescore.comparison._battles import compare_battles
 from surescore.comparison._benchmark import compare_items
@@ -20,8 +21,10 @@ from surescore.comparison._published import compare_published, has_published
 from surescore.comparison._result import Attempted, BenchmarkComparison, Comparison, Overall
 from surescore.comparison._rows import by_benchmark, split
 from surescore.comparison._settings import Settings
-from surescore.resampling import Rng, seed_from
-from surescore.results import WHOLE_BENCHMARK, Battles, Results
+from surescore.results import Battles, Results
+from surescore.results._shared import WHOLE_BENCHMARK
+
+_MOST = 10**9  # Attempts, or resamples.
 
 
 def compare(
@@ -58,15 +61,16 @@ def compare(
     """
     if not isinstance(results, Results | Battles):
         raise InputError(f"compare needs Results, not a {type(results).__name__}: see read()")
+    ks = () if k is None else k if isinstance(k, Iterable) else (k,)
     settings = Settings(
         baseline=baseline,
         confidence_level=confidence_level,
         adjustment=adjustment,
         margin=margin,
         runs=runs,
-        k=None if k is None else tuple(k) if isinstance(k, Iterable) else (k,),
+        k=tuple(whole_number("k", one, high=_MOST) for one in ks),
         average=average,
-        n_resamples=n_resamples,
+        n_resamples=whole_number("n_resamples", n_resamples, high=_MOST),
         seed=seed_from(rng),
     )
     if runs == "seeds" and "run" not in results.to_arrow().column_names:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from surescore._arrays import Floats
 from surescore._errors import InputError
 from surescore.comparison._details import Cost
 from surescore.comparison._evidence import resample_ratios
 from surescore.comparison._jackknife import Ratio, Spread, divide
 from surescore.comparison._notes import Notes, counted
-from surescore.comparison._panel import Floats
 from surescore.comparison._rows import has_values, sum_by
 from surescore.comparison._scores import Scores, estimate_scores
 from surescore.comparison._settings import Settings

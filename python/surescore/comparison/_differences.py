@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from surescore._arrays import Floats, Indices
 from surescore.comparison._jackknife import Ratio, Spread, divide
-from surescore.comparison._panel import Floats, Indices, Panel
+from surescore.comparison._panel import Panel
 from surescore.comparison._products import suits, summarise_by_products
 from surescore.comparison._proportions import mcnemar_p_value, tango_interval
 from surescore.comparison._scores import effective_size, name_jackknife

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from surescore._arrays import Floats
 from surescore._errors import SurescoreWarning
 from surescore.comparison._arrange import Arrangement, terms
 from surescore.comparison._jackknife import Ratio, Spread, divide, t_factor
-from surescore.comparison._panel import Floats
 from surescore.comparison._rows import encode
 from surescore.comparison._runs import run_scores
 from surescore.comparison._settings import Settings

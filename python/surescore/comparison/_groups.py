@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special, stats
 
+from surescore._arrays import Floats, Indices
 from surescore.comparison._arrange import Arrangement, label_items
 from surescore.comparison._details import GroupGap, GroupScore
 from surescore.comparison._jackknife import Ratio, Spread, divide
 from surescore.comparison._notes import Notes, counted
 from surescore.comparison._pairs import LEAST_P_VALUE
-from surescore.comparison._panel import Floats, Indices, Panel
+from surescore.comparison._panel import Panel
 from surescore.comparison._proportions import wilson_interval
 from surescore.comparison._rows import encode, has_values
 from surescore.comparison._scores import estimate_scores

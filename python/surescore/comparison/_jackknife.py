@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from surescore.comparison._panel import Floats, Panel
+from surescore._arrays import Floats
+from surescore.comparison._panel import Panel
 
 # A sample that misses the long tail understates its own skewness, just when the interval needs it
 # most. benchmarks/coverage.py shows that this much more covers lognormal scores from 15 items.

@@ -4,9 +4,10 @@ import warnings
 
 import numpy as np
 
+from surescore._arrays import Floats, Indices
 from surescore._errors import SurescoreWarning
 from surescore.comparison._arrange import Arrangement
-from surescore.comparison._panel import Floats, Indices, Panel
+from surescore.comparison._panel import Panel
 from surescore.comparison._settings import Settings
 from surescore.resampling import adjust_p_values, all_pairs
 

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special, stats
 
+from surescore._arrays import Floats, Indices
 from surescore.comparison._differences import Differences
 from surescore.comparison._evidence import N_DRAWS, Evidence
 from surescore.comparison._jackknife import divide
 from surescore.comparison._notes import Notes, listed
 from surescore.comparison._pairs import choose_pairs, judge_pairs
-from surescore.comparison._panel import Floats, Indices
 from surescore.comparison._result import (
     BenchmarkComparison,
     Improvement,

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from surescore._arrays import Floats, Indices
 from surescore._errors import InputError
 from surescore.comparison._differences import Differences
 from surescore.comparison._notes import Notes
-from surescore.comparison._panel import Floats, Indices
 from surescore.comparison._result import Equivalence, ModelScore, PairDifference
 from surescore.comparison._scores import Scores
 from surescore.comparison._settings import Settings

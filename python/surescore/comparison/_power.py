@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import special
 
+from surescore._checks import check_range, whole_number
 from surescore._errors import InputError
 from surescore._records import Record
 from surescore.comparison._arrange import arrange
@@ -14,7 +15,6 @@ from surescore.comparison._jackknife import Ratio, Spread, divide
 from surescore.comparison._notes import Notes, listed
 from surescore.comparison._published import has_published
 from surescore.comparison._rows import by_benchmark, sum_by
-from surescore.comparison._settings import check_count, check_range
 from surescore.results import Metric, Results, Study
 
 _RUNS = (1, 2, 4, 8, 16)
@@ -110,11 +110,11 @@ def power(
     check_range("confidence_level", confidence_level, 0.5, 1, closed=True)
     check_range("correlation", correlation, -1, 1, closed=True)
     check_range("run_variance", run_variance, 0, 1e100, closed=True)
-    check_count("comparisons", comparisons)
+    comparisons = whole_number("comparisons", comparisons, high=10**15)
     if difference is not None:
         check_range("difference", difference, 1e-50, 1e50)
     if n_items is not None:
-        check_count("n_items", n_items)
+        n_items = whole_number("n_items", n_items, high=10**15)
     if sum(given is not None for given in (pilot, accuracy, item_variance)) != 1:
         raise InputError("give exactly one of a pilot's results, an accuracy or an item variance")
     if run_variance and item_variance is None:

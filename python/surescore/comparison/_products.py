@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
+from surescore._arrays import Floats, Indices
 from surescore.comparison._jackknife import divide
-from surescore.comparison._panel import Floats, Indices, Panel
+from surescore.comparison._panel import Panel
 from surescore.comparison._sign_flips import MANY_UNITS
 
 _LEAST_KEPT = 1e-3  # Of two models' own sums of squares; below that, their difference cancels.

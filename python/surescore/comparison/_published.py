@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import special
 
+from surescore._arrays import Floats, Indices
 from surescore.comparison._arrange import arrange, terms
 from surescore.comparison._benchmark import compare_items
 from surescore.comparison._differences import Differences
@@ -12,13 +13,13 @@ from surescore.comparison._evidence import Evidence, Gather, normal_draws
 from surescore.comparison._jackknife import divide
 from surescore.comparison._notes import Notes, listed
 from surescore.comparison._pairs import choose_pairs, judge_pairs, rank_models
-from surescore.comparison._panel import Floats, Indices
 from surescore.comparison._proportions import wilson_interval
 from surescore.comparison._result import BenchmarkComparison
 from surescore.comparison._rows import encode, has_values, sum_by
 from surescore.comparison._scores import Scores, estimate_scores
 from surescore.comparison._settings import Settings
-from surescore.results import WHOLE_BENCHMARK, Metric, typed
+from surescore.results import Metric
+from surescore.results._shared import WHOLE_BENCHMARK, typed
 
 
 def has_published(rows: pa.Table) -> bool:

@@ -8,11 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from surescore._arrays import Floats, Indices
 from surescore._errors import InputError
 from surescore.comparison._notes import Notes, listed
-from surescore.comparison._panel import Floats, Indices
-from surescore.resampling import group_members
-from surescore.results import DEFAULT_METRIC, Results
+from surescore.resampling._shared import group_members
+from surescore.results import Results
+from surescore.results._shared import DEFAULT_METRIC
 
 
 def by_benchmark(

@@ -6,8 +6,9 @@ from typing import SupportsIndex
 import numpy as np
 from scipy import special
 
+from surescore._arrays import Floats, Indices
 from surescore.comparison._jackknife import Ratio, Spread
-from surescore.comparison._panel import Floats, Indices, Panel
+from surescore.comparison._panel import Panel
 from surescore.comparison._proportions import wilson_interval
 from surescore.results import Estimate
 

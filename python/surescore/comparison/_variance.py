@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from surescore._arrays import Floats, Indices
 from surescore.comparison._arrange import Arrangement
 from surescore.comparison._details import VarianceShares
 from surescore.comparison._jackknife import divide
-from surescore.comparison._panel import Floats, Indices
 from surescore.comparison._rows import encode, sum_by
 
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from surescore._arrays import Floats, Indices
 from surescore.comparison._arrange import Arrangement, arrange, terms
 from surescore.comparison._details import RankFlip, VariantScore, VariantSpread
 from surescore.comparison._notes import Notes
-from surescore.comparison._panel import Floats, Indices
 from surescore.comparison._rows import encode, sum_by, with_column
 from surescore.comparison._scores import estimate_scores
 from surescore.comparison._settings import Settings

@@ -4,7 +4,7 @@
 they are named for.
 """
 
-from surescore.integrations._evaluator import Evaluator
+from surescore.integrations._evaluator import CheckpointScore, DifferenceFromBest, Evaluator
 from surescore.integrations._ray import RayCluster
 
-__all__ = ["Evaluator", "RayCluster"]
+__all__ = ["CheckpointScore", "DifferenceFromBest", "Evaluator", "RayCluster"]

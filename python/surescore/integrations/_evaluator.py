@@ -10,17 +10,17 @@ from typing import Any
 
 import pyarrow.compute as pc
 
+from surescore._checks import check_range, whole_number
 from surescore._errors import InputError
 from surescore._records import Record
 from surescore.comparison import compare
 from surescore.io import read
 from surescore.results import Results
-from surescore.scoring import (
+from surescore.scoring._shared import (
     EncodedTask,
     TaskLike,
     Truncation,
     as_task,
-    check_count,
     check_output,
     open_encoder,
     open_model,
@@ -125,10 +125,7 @@ class Evaluator:
         self._metric = metric or self._task.metrics[0]
         if self._metric not in self._task.metrics:
             raise InputError(f"this task has no metric {metric!r}; it has {self._task.metrics}")
-        if not 0.5 <= confidence_level < 1:
-            raise InputError(
-                f"confidence_level must be from 0.5 to below 1, not {confidence_level}"
-            )
+        check_range("confidence_level", confidence_level, 0.5, 1, closed=True)
         self._confidence_level, self._batch_tokens = confidence_level, batch_tokens
         self._tokenizer = tokenizer
         self._encoder_options: dict[str, Any] = {"max_length": max_length, "bos": bos}
@@ -153,7 +150,7 @@ class Evaluator:
         Any checkpoint at this step or a later one is forgotten, since training has gone back.
         `tokenizer` serves if the evaluator was given none.
         """
-        step = check_count("step", step, least=0)
+        step = whole_number("step", step, low=0)
         # Probed each time: a shortcut that held for the initial weights may not hold later.
         opened = open_model(model, name=f"step {step}", batch_tokens=self._batch_tokens)
         if self._encoded is None:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from surescore._checks import whole_number
 from surescore._extras import require
 from surescore.integrations._evaluator import Evaluator
-from surescore.scoring import check_count
 
 require("hf", "torch", "transformers", purpose="The Trainer callback")
 
@@ -27,7 +27,7 @@ class EvaluatorCallback(TrainerCallback):
 
     def __init__(self, trainer: Any, evaluator: Evaluator, *, every: int | None = None) -> None:
         self._trainer, self._evaluator = trainer, evaluator
-        self._every = None if every is None else check_count("every", every)
+        self._every = None if every is None else whole_number("every", every)
         self._last_step: int | None = None
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:

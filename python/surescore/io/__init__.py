@@ -1,6 +1,5 @@
 """Readers that turn other people's files and frames into Results."""
 
-from surescore.io._columns import Columns
 from surescore.io._read import read
 
-__all__ = ["Columns", "read"]
+__all__ = ["read"]

@@ -15,7 +15,8 @@ from surescore.io._headers import check_mapping, known_headers
 from surescore.io._long import read_long
 from surescore.io._setups import tell_setups_apart
 from surescore.io._wide import to_long
-from surescore.results import WHOLE_BENCHMARK, Battles, Metric, Results
+from surescore.results import Battles, Metric, Results
+from surescore.results._shared import WHOLE_BENCHMARK
 
 _Reader = Callable[[Content, Reading], list[Results]]
 _Table = Results | Battles

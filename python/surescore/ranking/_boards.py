@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from surescore._arrays import Floats, Integers
 from surescore._errors import InputError
-from surescore.comparison import (
+from surescore.comparison._shared import (
     Notes,
     arrange,
     encode,
@@ -20,8 +21,8 @@ from surescore.comparison import (
     sum_by,
     terms,
 )
-from surescore.resampling import Floats, Integers
-from surescore.results import DEFAULT_METRIC, WHOLE_BENCHMARK, Metric, Results
+from surescore.results import Metric, Results
+from surescore.results._shared import DEFAULT_METRIC, WHOLE_BENCHMARK
 
 _MANY_VALUES = 10
 _IF_LACKING = (

@@ -6,13 +6,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from surescore._arrays import Floats, Integers
 from surescore._errors import InputError
-from surescore.comparison import counted, encode, has_values, listed, sum_by
+from surescore.comparison._shared import counted, encode, has_values, listed, sum_by
 from surescore.ranking._settings import Settings
 from surescore.ranking._standings import Ratings, check_size
 from surescore.ranking._strengths import Evidence, fit_strengths
-from surescore.resampling import BattleCells, Floats, Integers, Workers
-from surescore.results import Battles, typed
+from surescore.resampling import Workers
+from surescore.resampling._shared import BattleCells
+from surescore.results import Battles
+from surescore.results._shared import typed
 
 _POINTS, _CENTRE = 400 / np.log(10), 1000
 _BATTLES_PER_BINOMIAL = 10  # Past this, one draw for each kind of battle is the quicker.

@@ -11,14 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from surescore._arrays import Floats, Integers
 from surescore._errors import InputError
-from surescore.comparison import listed
+from surescore.comparison._shared import listed
 from surescore.ranking._boards import Board, mixed_scales
 from surescore.ranking._items import Items, pool, require_connected
 from surescore.ranking._result import ItemParameters
 from surescore.ranking._settings import Settings
 from surescore.ranking._standings import Ratings
-from surescore.resampling import Arrays, Draws, Floats, Integers, Workers, kernels, spread
+from surescore.resampling import Workers
+from surescore.resampling._shared import Arrays, Draws, kernels, spread
 from surescore.results import Estimate
 
 # The priors: slopes are normal about 1, and intercepts about 0.

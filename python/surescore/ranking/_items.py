@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from surescore._arrays import Floats, Integers
 from surescore._errors import InputError
-from surescore.comparison import listed
+from surescore.comparison._shared import listed
 from surescore.ranking._boards import Board
 from surescore.ranking._settings import Settings
 from surescore.ranking._standings import check_size
-from surescore.resampling import Floats, Integers
 
 _MOST_CELLS = 100_000_000
 

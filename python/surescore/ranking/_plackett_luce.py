@@ -10,7 +10,8 @@ from surescore.ranking._items import pool
 from surescore.ranking._settings import Settings
 from surescore.ranking._standings import Ratings
 from surescore.ranking._strengths import Evidence, fit_strengths
-from surescore.resampling import Contests, Workers
+from surescore.resampling import Workers
+from surescore.resampling._shared import Contests
 
 
 def plackett_luce(

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from surescore._checks import Rng, choice, whole_number
 from surescore._errors import InputError
-from surescore.comparison import listed
+from surescore.comparison._shared import listed
 from surescore.ranking._boards import Board, boards_of
 from surescore.ranking._bradley_terry import bradley_terry
 from surescore.ranking._irt import irt
@@ -12,7 +13,7 @@ from surescore.ranking._result import Ranking
 from surescore.ranking._settings import Settings
 from surescore.ranking._standings import standings
 from surescore.ranking._tables import VOTES, swiss, votes
-from surescore.resampling import Rng, Workers, choice, whole_number
+from surescore.resampling import Workers
 from surescore.results import Battles, Results
 
 METHODS = ("bradley-terry", "plackett-luce", *VOTES, "swiss", "irt")
@@ -53,7 +54,7 @@ def rank(
     settings = Settings.checked(n_resamples, confidence_level, rng)
     n_tournaments = whole_number("n_tournaments", n_tournaments, low=1, high=_MOST_TOURNAMENTS)
     if method is not None:
-        method = choice("method", str(method).replace("_", "-"), METHODS)
+        method = choice("method", str(method).replace("_", "-"), METHODS, any_case=True)
     warnings: list[str] = []
     if isinstance(results, Battles):
         if method not in (None, "bradley-terry"):

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from surescore.resampling import Draws, Floats, Rng, fraction, percentiles, seed_from, whole_number
+from surescore._arrays import Floats
+from surescore._checks import Rng, fraction, seed_from, whole_number
+from surescore.resampling._shared import Draws, percentiles
 from surescore.results import Estimate
 
 _MOST_RESAMPLES = 1_000_000

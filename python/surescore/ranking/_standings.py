@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from surescore._arrays import Floats, Integers
 from surescore._errors import InputError
-from surescore.comparison import counted
+from surescore.comparison._shared import counted
 from surescore.ranking._result import ItemParameters, RankedModel
 from surescore.ranking._settings import Settings
-from surescore.resampling import Floats, Integers, check_result_size, percentiles
+from surescore.resampling._shared import check_result_size, percentiles
 from surescore.results import Estimate
 
 MOST_MODELS = 2000

@@ -6,19 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from surescore._arrays import Floats, Integers
 from surescore._errors import InputError
-from surescore.comparison import listed
+from surescore.comparison._shared import listed
 from surescore.ranking._settings import Settings
-from surescore.resampling import (
-    BattleCells,
-    Contests,
-    Floats,
-    Integers,
-    Start,
-    Workers,
-    kernels,
-    spread,
-)
+from surescore.resampling import Workers
+from surescore.resampling._shared import BattleCells, Contests, Start, kernels, spread
 
 # Chatbot Arena's penalty for style control, 0.25 (|r|^2 + |g|^2), with r in powers of ten.
 _STRENGTH_RIDGE, _COVARIATE_RIDGE = 0.5 / np.log(10) ** 2, 0.5

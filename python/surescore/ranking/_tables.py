@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from surescore._arrays import Floats
 from surescore._errors import InputError
-from surescore.comparison import listed
+from surescore.comparison._shared import listed
 from surescore.ranking._boards import Board, table_of_scores
 from surescore.ranking._items import require_connected
 from surescore.ranking._settings import Settings
 from surescore.ranking._standings import Ratings, check_size
-from surescore.resampling import Arrays, Draws, Floats, Workers, batch_size, kernels, spread
+from surescore.resampling import Workers
+from surescore.resampling._shared import Arrays, Draws, batch_size, kernels, spread
 
 VOTES = {"borda": "Borda count", "copeland": "Copeland score", "mean-win-rate": "mean win rate"}
 _BATCH = 100  # Tournaments for each resample, and for each stream of the estimate.

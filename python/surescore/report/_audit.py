@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from surescore.audit import Audit
-from surescore.comparison import counted
+from surescore.comparison._shared import counted
 from surescore.report._blocks import Block, Cell, Chart, Curve, Point, PValue, Section, Table
 from surescore.report._report import Report
 from surescore.results import Estimate

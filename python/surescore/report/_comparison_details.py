@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from surescore.comparison import BenchmarkComparison, counted, listed
+from surescore.comparison import BenchmarkComparison
+from surescore.comparison._shared import counted, listed
 from surescore.report._blocks import Block, Cell, Chart, Curve, Point, PValue, Signed, Table
 
 BRIEF = 15

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from surescore.comparison import BenchmarkPower, Power, counted
+from surescore.comparison import BenchmarkPower, Power
+from surescore.comparison._shared import counted
 from surescore.report._blocks import Cell, Chart, Curve, Section
 from surescore.report._comparison_details import table_of
 from surescore.report._report import Report

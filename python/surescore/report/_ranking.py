@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from surescore.comparison import counted, listed
+from surescore.comparison._shared import counted, listed
 from surescore.ranking import RankedModel, Ranking
 from surescore.report._blocks import Cell, IntervalPlot, Section, Signed, Table
 from surescore.report._comparison_details import table_of

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from surescore.comparison import counted
+from surescore.comparison._shared import counted
 from surescore.report._blocks import Block, Cell, HeatMap, Section, Table
 from surescore.report._comparison_details import table_of
 from surescore.report._report import Report

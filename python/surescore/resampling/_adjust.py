@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from surescore._arrays import Floats
+from surescore._checks import choice
 from surescore._errors import InputError
-from surescore.resampling import _options
-from surescore.resampling._draws import Floats
 
 
 def adjust_p_values(p_values: ArrayLike, *, method: str = "holm") -> Floats:
@@ -14,7 +14,7 @@ def adjust_p_values(p_values: ArrayLike, *, method: str = "holm") -> Floats:
     ``"holm"`` bounds the chance of any false positive. ``"bh"`` (Benjamini-Hochberg) bounds their
     expected share among the positives, for independent or positively dependent tests.
     """
-    method = _options.choice("method", method, ("holm", "bh"))
+    method = choice("method", method, ("holm", "bh"), any_case=True)
     values = np.array(p_values, float, order="C")
     if count := np.count_nonzero((values < 0) | (values > 1)):
         raise InputError(f"p_values must lie in [0, 1], but {count:,} do not")

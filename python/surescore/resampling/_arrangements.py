@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from surescore._arrays import Integers, Values
 from surescore._errors import InputError
 from surescore.resampling import _labels
-from surescore.resampling._draws import Integers, Values
 from surescore.resampling._samples import Samples
 from surescore.resampling._shuffles import Shuffles
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from surescore._arrays import Array
+from surescore._arrays import Array, Floats
+from surescore._checks import Rng, choice, flag, fraction, seed_from
 from surescore._errors import InputError
 from surescore.resampling import _design, _intervals, _options, _samples
 from surescore.resampling._callables import CallableEstimator, Vectorized
-from surescore.resampling._draws import Draws, Floats
+from surescore.resampling._draws import Draws
 from surescore.resampling._estimator import Estimator
-from surescore.resampling._options import Rng
 from surescore.resampling._results import BootstrapResult, announce
 from surescore.resampling._spread import Bind, SpreadResampler
 from surescore.resampling._statistics import Statistic, resolve
@@ -66,24 +66,24 @@ def bootstrap(
         random_state: SciPy's older name for `rng`.
         workers: A `RayCluster` to spread the resamples over. The result is the same.
     """
-    method = _options.choice("method", method, _intervals.METHODS)
-    alternative = _options.choice("alternative", alternative, _options.ALTERNATIVES)
-    confidence_level = _options.fraction("confidence_level", confidence_level)
-    scheme = _options.choice("scheme", scheme, _design.SCHEMES)
+    method = choice("method", method, _intervals.METHODS, any_case=True)
+    alternative = _options.check_alternative(alternative)
+    confidence_level = fraction("confidence_level", confidence_level)
+    scheme = choice("scheme", scheme, _design.SCHEMES)
     fresh = bootstrap_result is None
-    n_resamples = _options.whole_number("n_resamples", n_resamples, low=1 if fresh else 0)
+    n_resamples = _options.check_resamples(n_resamples, low=1 if fresh else 0)
     if rng is None and random_state is None:
         rng = getattr(bootstrap_result, "seed", None)
-    seed = _options.seed_from(rng, random_state)
+    seed = seed_from(rng, random_state)
 
     given = _samples.split(data, axis)
     function = Vectorized.of(statistic, vectorized, batch)
     compiled = resolve(statistic, len(given))
-    paired = _options.flag("paired", paired) or (compiled is not None and compiled.always_paired)
+    paired = flag("paired", paired) or (compiled is not None and compiled.always_paired)
     block = len(given) if paired else 1 if compiled is None else compiled.paired_samples
     samples = _samples.prepare(given, axis=axis, block=block, nan_policy=nan_policy)
     labels = {"clusters": clusters, "strata": strata, "crossed": crossed}
-    two_level = _options.flag("within_clusters", within_clusters)
+    two_level = flag("within_clusters", within_clusters)
     designs = _design.build_all(samples, block, labels, two_level=two_level, scheme=scheme)
 
     estimator: Estimator

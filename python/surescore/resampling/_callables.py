@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from surescore._arrays import Floats, Integers, Values
+from surescore._checks import flag, whole_number
 from surescore._errors import InputError
 from surescore._native import core
-from surescore.resampling import _options
 from surescore.resampling._design import Design
-from surescore.resampling._draws import Draws, Floats, Integers, Values, batch_size
+from surescore.resampling._draws import Draws, batch_size
 from surescore.resampling._estimator import (
     Deletions,
     Estimator,
@@ -32,8 +33,8 @@ class Vectorized:
     def of(cls, function: Any, vectorized: bool | None, batch: int | None) -> "Vectorized":
         takes_axis = _takes(function, "axis") if vectorized is None else vectorized
         if batch is not None:
-            batch = _options.whole_number("batch", batch, low=1, high=2**63)
-        return cls(function, _options.flag("vectorized", takes_axis), batch)
+            batch = whole_number("batch", batch, low=1, high=2**63)
+        return cls(function, flag("vectorized", takes_axis), batch)
 
     def batch_for(self, samples: Sequence[Values]) -> int:
         return self.batch or batch_size(sum(sample.size for sample in samples))

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from surescore._arrays import Floats, Integers, Values
 from surescore._errors import InputError
 from surescore._native import core
 from surescore.resampling import _labels
-from surescore.resampling._draws import Floats, Integers, Values
 from surescore.resampling._samples import Samples
 
 SCHEMES = ("multinomial", "bayesian", "poisson")

@@ -1,14 +1,7 @@
 """Which resamples to draw."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeAlias
-
-import numpy as np
-from numpy.typing import NDArray
-
-Floats: TypeAlias = NDArray[np.float64]
-Integers: TypeAlias = NDArray[np.int64]
-Values: TypeAlias = NDArray[Any]
+from typing import NamedTuple
 
 # How many numbers a temporary array may hold.
 BATCH_VALUES = 1 << 20

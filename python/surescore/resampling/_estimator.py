@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from surescore._arrays import Floats, Integers
 from surescore._errors import InputError
 from surescore.resampling._design import Design
-from surescore.resampling._draws import Draws, Floats, Integers
+from surescore.resampling._draws import Draws
 
 _JACKKNIFE_ROWS = 1 << 15
 # Up to this many units, a statistic with no closed form is recomputed without each in turn.

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from surescore._arrays import Floats, Integers
 from surescore.kernels import resampling as kernels
-from surescore.resampling._draws import Draws, Floats, Integers
+from surescore.resampling._draws import Draws
 
 _BATCH_VALUES = 1 << 26
 _MOST_GATHERED_COLUMNS = 4

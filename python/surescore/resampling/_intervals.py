@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from surescore.resampling._draws import Floats
+from surescore._arrays import Floats
 from surescore.resampling._estimator import Estimator
 
 METHODS = ("BCa", "percentile", "basic", "studentized")

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from surescore._arrays import Floats, Integers, Values
 from surescore._errors import InputError
 from surescore.resampling import _labels, _sums
 from surescore.resampling._arrangements import Arrangement, Pairings, Partitions, Swaps
 from surescore.resampling._callables import Vectorized
-from surescore.resampling._draws import Draws, Floats, Integers, Values, batch_size
+from surescore.resampling._draws import Draws, batch_size
 from surescore.resampling._samples import Samples
 from surescore.resampling._shuffles import Shuffles
 from surescore.resampling._statistics import (

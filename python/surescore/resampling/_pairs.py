@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
-from surescore._arrays import Array
+from surescore._arrays import Array, Floats, Integers
+from surescore._checks import Rng, fraction, seed_from, whole_number
 from surescore._errors import InputError
 from surescore._native import core
 from surescore._records import Record
 from surescore.resampling import _design, _options, _samples
 from surescore.resampling._adjust import adjust_p_values
 from surescore.resampling._design import Design
-from surescore.resampling._draws import Draws, Floats, Integers, batch_size
-from surescore.resampling._options import Rng
+from surescore.resampling._draws import Draws, batch_size
 from surescore.resampling._results import announce
 from surescore.resampling._sums import BootstrapSums
 
@@ -78,9 +78,9 @@ def all_pairs(
 
     Other arguments are those of `bootstrap`.
     """
-    n_resamples = _options.whole_number("n_resamples", n_resamples, low=1)
-    confidence_level = _options.fraction("confidence_level", confidence_level)
-    seed = _options.seed_from(rng)
+    n_resamples = _options.check_resamples(n_resamples)
+    confidence_level = fraction("confidence_level", confidence_level)
+    seed = seed_from(rng)
     given = [scores]
     if weights is not None:
         weights = _samples.to_numpy(weights)
@@ -150,7 +150,7 @@ def _pairs(n_models: int, baseline: int | None) -> tuple[Integers, Integers]:
     if baseline is None:
         a, b = np.triu_indices(n_models, 1)
         return a, b
-    baseline = _options.whole_number("baseline", baseline, low=0, high=n_models - 1)
+    baseline = whole_number("baseline", baseline, low=0, high=n_models - 1)
     return np.delete(np.arange(n_models), baseline), np.full(n_models - 1, baseline)
 
 

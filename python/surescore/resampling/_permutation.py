@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from surescore._arrays import Floats
+from surescore._checks import Rng, choice, seed_from
 from surescore._errors import InputError
 from surescore.resampling import _options, _samples
 from surescore.resampling._arrangements import Arrangement, Pairings, Partitions, Swaps
 from surescore.resampling._callables import Vectorized
-from surescore.resampling._draws import Draws, Floats
+from surescore.resampling._draws import Draws
 from surescore.resampling._nulls import Null, null_for
-from surescore.resampling._options import Rng
 from surescore.resampling._results import PermutationTestResult, announce
 from surescore.resampling._statistics import Difference, Statistic, resolve
 
@@ -50,11 +51,11 @@ def permutation_test(
 
     Other arguments are those of `bootstrap`.
     """
-    kind = _options.choice("permutation_type", permutation_type, _TYPES)
-    alternative = _options.choice("alternative", alternative, _options.ALTERNATIVES)
+    kind = choice("permutation_type", permutation_type, _TYPES, any_case=True)
+    alternative = _options.check_alternative(alternative)
     if n_resamples != math.inf:
-        n_resamples = _options.whole_number("n_resamples", n_resamples, low=1)
-    seed = _options.seed_from(rng, random_state)
+        n_resamples = _options.check_resamples(n_resamples)
+    seed = seed_from(rng, random_state)
     function = Vectorized.of(statistic, vectorized, batch)
     given = _samples.split(data, axis)
     compiled = resolve(statistic, len(given))

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from surescore._arrays import Floats, Integers
 from surescore._native import core
 from surescore.resampling import _intervals
-from surescore.resampling._draws import Draws, Floats, Integers
+from surescore.resampling._draws import Draws
 from surescore.resampling._workers import Arrays
 
 # csrc/ranking documents these, and the fields of the three tuples.

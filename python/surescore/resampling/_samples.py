@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from surescore._arrays import Array, is_tensor, namespace, uses_triton
+from surescore._arrays import Array, Floats, Values, is_tensor, namespace, uses_triton
+from surescore._checks import choice, whole_number
 from surescore._errors import InputError
 from surescore._extras import require
-from surescore.resampling import _options
-from surescore.resampling._draws import Floats, Values
 
 _MOST_ITEMS = 2**31 - 1
 _MOST_SAMPLES = 2**15
@@ -51,8 +50,8 @@ def prepare(
 
     Each `block` samples in a row are paired: they are on the same items.
     """
-    axis = _options.whole_number("axis", axis, low=-64, high=64)
-    nan_policy = _options.choice("nan_policy", nan_policy, ("raise", "omit", "propagate"))
+    axis = whole_number("axis", axis, low=-64, high=64)
+    nan_policy = choice("nan_policy", nan_policy, ("raise", "omit", "propagate"))
     arrays = [_as_sample(sample, number) for number, sample in enumerate(given)]
     ndim = max(array.ndim for array in arrays)
     if not -ndim <= axis < ndim:

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from surescore._arrays import Integers
 from surescore._native import core
 from surescore.resampling import _labels
-from surescore.resampling._draws import Draws, Integers
+from surescore.resampling._draws import Draws
 
 _COUNTABLE = 1e15
 

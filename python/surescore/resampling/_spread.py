@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from surescore._arrays import uses_triton
+from surescore._arrays import Floats, uses_triton
 from surescore._errors import InputError
 from surescore.resampling._design import Design
-from surescore.resampling._draws import Draws, Floats
+from surescore.resampling._draws import Draws
 from surescore.resampling._estimator import Estimator
 from surescore.resampling._workers import Arrays, Workers, spread
 

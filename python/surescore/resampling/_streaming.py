@@ -6,11 +6,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from surescore._arrays import Floats, Integers, Values
+from surescore._checks import Rng, choice, fraction, seed_from
 from surescore._errors import InputError
 from surescore._native import core
 from surescore.resampling import _labels, _options, _samples
-from surescore.resampling._draws import Floats, Integers, Values, batch_size
-from surescore.resampling._options import Rng
+from surescore.resampling._draws import batch_size
 from surescore.resampling._results import BootstrapResult, announce
 from surescore.resampling._statistics import (
     Difference,
@@ -51,8 +52,8 @@ class StreamingBootstrap:
                 f"StreamingBootstrap takes a mean, a ratio or a FunctionOfSums, not {statistic!r}"
             )
         self._statistic = found
-        self._n_resamples = _options.whole_number("n_resamples", n_resamples, low=1)
-        self._seed = _options.seed_from(rng)
+        self._n_resamples = _options.check_resamples(n_resamples)
+        self._seed = seed_from(rng)
         self._n_items = 0
         self._layout: tuple[tuple[int, ...], int] | None = None  # The columns' shape, and features.
         # For each digit's place: [sums, 1 + resamples], with the data's own sums first.
@@ -103,9 +104,9 @@ class StreamingBootstrap:
         if self._layout is None or self._n_items < 2:
             raise InputError(f"a bootstrap needs at least 2 items, but has seen {self._n_items}")
         about = Description(
-            _options.choice("method", method, ("percentile", "basic")),
-            _options.fraction("confidence_level", confidence_level),
-            _options.choice("alternative", alternative, _options.ALTERNATIVES),
+            choice("method", method, ("percentile", "basic"), any_case=True),
+            fraction("confidence_level", confidence_level),
+            _options.check_alternative(alternative),
             "keys, by Poisson weights",
             self._n_items,
             self._seed,

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surescore._arrays import Array
+from surescore._arrays import Array, Floats
 from surescore.resampling import _intervals
-from surescore.resampling._draws import Floats
 from surescore.resampling._results import BootstrapResult
 
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from surescore._arrays import uses_triton
+from surescore._arrays import Floats, Integers, uses_triton
 from surescore._native import core
 from surescore.resampling._design import Design
-from surescore.resampling._draws import Draws, Floats, Integers
+from surescore.resampling._draws import Draws
 
 # A binomial draw costs about as much as this many plain draws.
 _DRAWS_PER_BINOMIAL = 100

@@ -6,8 +6,9 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from surescore._arrays import Values
 from surescore._errors import InputError
-from surescore.resampling._draws import Draws, Values
+from surescore.resampling._draws import Draws
 
 Arrays: TypeAlias = dict[str, Values]
 CellFunction: TypeAlias = Callable[..., Arrays]

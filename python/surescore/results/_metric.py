@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from surescore._checks import choice
 from surescore._errors import InputError
 
 DEFAULT_METRIC = "score"
@@ -28,7 +29,5 @@ class Metric:
             raise InputError(
                 f"higher_is_better must be True or False, not {self.higher_is_better!r}"
             )
-        if self.aggregate not in ("mean", "ratio"):
-            raise InputError(f"aggregate must be 'mean' or 'ratio', not {self.aggregate!r}")
-        if self.transform not in (None, "exp"):
-            raise InputError(f"transform must be None or 'exp', not {self.transform!r}")
+        choice("aggregate", self.aggregate, ("mean", "ratio"))
+        choice("transform", self.transform, (None, "exp"))

@@ -1,7 +1,7 @@
 """Scaling studies: fit a law, extrapolate, and say how sure."""
 
 from surescore.scaling._efficiency import Efficiency, efficiency
-from surescore.scaling._fit import Fit, fit
+from surescore.scaling._fit import Fit, ParameterEstimate, fit
 from surescore.scaling._law import Law, Parameter
 from surescore.scaling._observational import observational
 from surescore.scaling._questions import compute_optimal, least_gap, limits
@@ -11,6 +11,7 @@ __all__ = [
     "Fit",
     "Law",
     "Parameter",
+    "ParameterEstimate",
     "compute_optimal",
     "efficiency",
     "fit",

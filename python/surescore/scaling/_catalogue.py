@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.signal import lfilter
 
+from surescore._arrays import Floats
 from surescore._errors import InputError
-from surescore.resampling import encode_labels
+from surescore.resampling._shared import encode_labels
 from surescore.scaling._law import Law, Parameter
-from surescore.scaling._table import Columns, Floats, Table
+from surescore.scaling._table import Columns, Table
 
 _EXPONENT = Parameter((0.1, 0.3, 1), 1e-4, 5)
 _DECAY = 0.999

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from surescore._arrays import Floats
+from surescore._checks import Rng, seed_from
 from surescore._errors import InputError
-from surescore.resampling import Rng, check_result_size, seed_from
+from surescore.resampling._shared import check_result_size
 from surescore.results import Estimate, Study
 from surescore.scaling._catalogue import power_law
 from surescore.scaling._engine import Model
 from surescore.scaling._fit import checked_resamples, fit
-from surescore.scaling._table import Floats, Table
+from surescore.scaling._table import Table
 
 _FAR = 10
 

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, stdtrit
 
+from surescore._arrays import Floats
 from surescore._errors import InputError
-from surescore.fitting import MOST_PARAMETERS, Solver
-from surescore.resampling import Draws, encode_labels, kernels
+from surescore._fitting import MOST_PARAMETERS, Solver
+from surescore.resampling._shared import Draws, encode_labels, kernels
 from surescore.results import Estimate
 from surescore.scaling._law import LINKS, Law
-from surescore.scaling._table import Columns, Floats
+from surescore.scaling._table import Columns
 
 _MOST_STARTS = 256
 # With fewer points than this for each parameter, resampling them loses whole parts of the curve.

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from surescore._arrays import Floats
+from surescore._checks import Rng, fraction, seed_from, whole_number
 from surescore._errors import InputError
-from surescore.resampling import Rng, fraction, seed_from, whole_number
 from surescore.results import Estimate, Study
 from surescore.scaling._catalogue import LAWS
 from surescore.scaling._engine import Model
 from surescore.scaling._law import Law
-from surescore.scaling._table import Columns, Floats, Table
+from surescore.scaling._table import Columns, Table
 
 _BACKTEST_RESAMPLES = 500
 _LOOSE_RATIO = 100

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from surescore._arrays import Floats
+from surescore._checks import whole_number
 from surescore._errors import InputError
-from surescore.resampling import whole_number
 from surescore.scaling._catalogue import sigmoid
 from surescore.scaling._fit import Fit, fit
 from surescore.scaling._law import Law, Parameter
-from surescore.scaling._table import Columns, Floats, Table
+from surescore.scaling._table import Columns, Table
 
 _IMPUTING_ROUNDS = 200
 

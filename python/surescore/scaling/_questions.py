@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from surescore._arrays import Floats
 from surescore._errors import InputError
 from surescore.results import Estimate
 from surescore.scaling._catalogue import optimal_split, power_law
 from surescore.scaling._engine import Model
 from surescore.scaling._fit import Fit, fit
-from surescore.scaling._table import Floats, Table
+from surescore.scaling._table import Table
 
 
 def _model_of(fitted: Fit, law: str) -> Model:

@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from surescore._arrays import Floats
 from surescore._errors import InputError
 from surescore._sizes import expand_suffix
-from surescore.resampling import checked_labels, is_missing
+from surescore.resampling._shared import checked_labels, is_missing
 
-Floats: TypeAlias = NDArray[np.float64]
 Columns: TypeAlias = dict[str, Floats]
 
 MOST_POINTS = 100_000

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING
 
-from surescore.scoring._checks import check_count
+from surescore._checks import whole_number
 
 if TYPE_CHECKING:
     import torch
@@ -33,5 +33,5 @@ class ModuleAdapter:
     forward: "Callable[[torch.Tensor], torch.Tensor] | None" = None
 
     def __post_init__(self) -> None:
-        check_count("start_token", self.start_token, least=0)
-        check_count("max_length", self.max_length)
+        for name, low in (("start_token", 0), ("max_length", 1)):
+            object.__setattr__(self, name, whole_number(name, getattr(self, name), low=low))

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 import surescore
+from surescore._checks import choice
 from surescore._errors import InputError, SurescoreWarning
 from surescore.results import Results
-from surescore.scoring._checks import check_choice
 from surescore.scoring._encoder import Encoder
 from surescore.scoring._items import Item
 from surescore.scoring._metrics import METRICS, Measures, measure_choices, measure_text
@@ -52,7 +52,7 @@ class EncodedTask:
         stride: int | None = None,
         bos_per_window: bool = False,
     ) -> None:
-        check_choice("truncation", truncation, get_args(Truncation))
+        choice("truncation", truncation, get_args(Truncation))
         self._task, self._encoder, self._truncation = task, encoder, truncation
         self.requests: list[Request] = []
         self._entries: list[_Entry] = []

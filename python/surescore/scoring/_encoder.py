@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from surescore._checks import whole_number
 from surescore._errors import InputError
-from surescore.scoring._checks import check_count
 from surescore.scoring._prompts import ChatTemplate
 from surescore.scoring._requests import Request, Tokens, as_tokens, shared_length
 
@@ -99,7 +99,7 @@ class Encoder:
         return list(self._slide(as_tokens([self.start], tokens), stride, bos_per_window))
 
     def _slide(self, tokens: Tokens, stride: int | None, bos_per_window: bool) -> Iterator[Request]:
-        stride = self.max_length if stride is None else check_count("stride", stride)
+        stride = self.max_length if stride is None else whole_number("stride", stride)
         if stride > self.max_length:
             raise InputError(f"stride {stride} is longer than the window of {self.max_length}")
         done, step = 1, self.max_length

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from surescore._checks import whole_number
 from surescore._errors import InputError
 from surescore.logprobs import token_logprobs, token_stats
-from surescore.scoring._checks import check_count
 from surescore.scoring._engine import Progress
 from surescore.scoring._loading import open_encoder, open_model
 
@@ -32,8 +32,8 @@ def measure_entropy(
     The start of each text is a prompt. The model continues it by plain sampling, and is scored on
     the text's own continuation at the same temperature. A text with none is an error.
     """
-    prompt_tokens = check_count("prompt_tokens", prompt_tokens)
-    new_tokens = check_count("new_tokens", new_tokens)
+    prompt_tokens = whole_number("prompt_tokens", prompt_tokens)
+    new_tokens = whole_number("new_tokens", new_tokens)
     if isinstance(texts, str) or not len(texts) or not len(temperatures):
         raise InputError("measure_entropy needs a sequence of texts, and a temperature")
     opened = open_model(model)

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from surescore._checks import check_text, choice, flag, whole_number
 from surescore._errors import InputError
-from surescore.scoring._checks import check_choice, check_count, check_text
 from surescore.scoring._items import Kind
 
 Variants = int | Mapping[str, Mapping[str, Any]]
@@ -38,10 +38,10 @@ class PromptFormat:
             if value is not None or name not in ("delimiter", "system"):
                 check_text(name, value)
         for name in ("letters", "shuffle_choices", "redraw_shots", "chat"):
-            check_choice(name, getattr(self, name), (True, False))
-        check_choice("case", self.case, (None, "lower", "upper"))
-        check_count("shots", self.shots, least=0)
-        check_count("seed", self.seed, least=0)
+            flag(name, getattr(self, name))
+        choice("case", self.case, (None, "lower", "upper"))
+        for name in ("shots", "seed"):
+            object.__setattr__(self, name, whole_number(name, getattr(self, name), low=0))
         lists_options = self.lists_options
         for name in ("letters", "shuffle_choices"):
             if getattr(self, name) and not lists_options:
@@ -77,7 +77,7 @@ def default_template(kind: Kind, *, letters: bool) -> str:
 
 def expand_variants(base: PromptFormat, variants: Variants) -> dict[str, PromptFormat]:
     if not isinstance(variants, Mapping):
-        variants = _draw_variants(base, check_count("variants", variants))
+        variants = _draw_variants(base, whole_number("variants", variants))
     if not variants:
         raise InputError("variants is empty")
     formats = {}
@@ -85,7 +85,7 @@ def expand_variants(base: PromptFormat, variants: Variants) -> dict[str, PromptF
         if not isinstance(changes, Mapping):
             raise InputError(f"variant {name!r} must be a dict of options, not {changes!r}")
         for option in changes:
-            check_choice(f"each option of variant {name!r}", option, _OPTIONS)
+            choice(f"each option of variant {name!r}", option, _OPTIONS)
         formats[str(name)] = dataclasses.replace(base, **changes)
     return formats
 

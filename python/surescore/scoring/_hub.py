@@ -9,8 +9,8 @@ from typing import Any
 import torch
 import transformers
 
+from surescore._checks import choice
 from surescore._errors import InputError
-from surescore.scoring._checks import check_choice
 from surescore.scoring._model import DEVICE_TYPES
 
 _DTYPES = ("float32", "bfloat16", "float16", "float64", "auto")
@@ -18,11 +18,11 @@ _DTYPES = ("float32", "bfloat16", "float16", "float64", "auto")
 
 def load_model(source: str, *, device: Any, dtype: Any, **hub_options: Any) -> Any:
     device = _choose_device(device)
-    check_choice("device", device.type, DEVICE_TYPES)
+    choice("device", device.type, DEVICE_TYPES)
     if dtype is None:  # Most CPUs are slower in half precision, as well as less exact.
         dtype = "float32" if device.type == "cpu" else "auto"
     dtype = str(dtype).removeprefix("torch.")
-    check_choice("dtype", dtype, _DTYPES)
+    choice("dtype", dtype, _DTYPES)
     with _loading("model", source):
         config = transformers.AutoConfig.from_pretrained(source, **hub_options)
         loader: Any = transformers.AutoModelForCausalLM

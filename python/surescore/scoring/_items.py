@@ -13,8 +13,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from surescore._checks import choice
 from surescore._errors import InputError, SurescoreWarning
-from surescore.scoring._checks import check_choice
 from surescore.scoring._source import Records, look_up
 
 Kind = Literal["documents", "continuation", "multiple_choice"]
@@ -64,7 +64,7 @@ class Item:
 def field_names(fields: Fields) -> list[str]:
     """List every field that could play a role."""
     for role, field in fields.items():
-        check_choice("each key of fields", role, ROLES)
+        choice("each key of fields", role, ROLES)
         is_list = role == "choices" and isinstance(field, list | tuple)
         names = _listed(field) if is_list or field is None else [field]
         if not all(isinstance(name, str) for name in names):

@@ -3,10 +3,10 @@
 import os
 from typing import TYPE_CHECKING, Any
 
+from surescore._checks import choice, flag, whole_number
 from surescore._errors import InputError
 from surescore._extras import require
 from surescore.scoring._adapter import ModuleAdapter
-from surescore.scoring._checks import check_choice, check_count
 from surescore.scoring._encoder import Encoder
 from surescore.scoring._requests import as_tokens, shared_length
 
@@ -29,8 +29,8 @@ def open_model(
 ) -> "Model":
     """Load `model` if it is a name or a folder, and probe it. `score` describes the options."""
     if batch_tokens is not None:
-        batch_tokens = check_count("batch_tokens", batch_tokens)
-    check_choice("trust_remote_code", trust_remote_code, (True, False))
+        batch_tokens = whole_number("batch_tokens", batch_tokens)
+    flag("trust_remote_code", trust_remote_code)
     is_loaded = not isinstance(model, str | os.PathLike)
     if is_loaded and (device, dtype, revision) != (None, None, None):
         raise InputError(
@@ -78,9 +78,9 @@ def open_encoder(
     """Pair `model` with its tokenizer. `score` describes the options."""
     from surescore.scoring._model import AdaptedModel
 
-    check_choice("bos", bos, (None, True, False))
+    choice("bos", bos, (None, True, False))
     if max_length is not None:
-        max_length = check_count("max_length", max_length)
+        max_length = whole_number("max_length", max_length)
         if max_length > (model.max_length or max_length):
             raise InputError(f"max_length is {max_length}, but the model reads {model.max_length}")
     max_length = max_length or model.max_length

@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from surescore._checks import check_text, choice
 from surescore._errors import InputError
 from surescore.scoring._adapter import ModuleAdapter
-from surescore.scoring._checks import check_choice, check_text
 from surescore.scoring._head import Forward, Places, Transforms, choose_head, reproduces
 from surescore.scoring._requests import (
     TOKEN_SCORE,
@@ -56,7 +56,7 @@ class Model(abc.ABC):
         self.module, self.name = module, check_text("the model's name", name)
         weights = [w for w in module.parameters() if w.is_floating_point() and not w.is_meta]
         self.device = weights[0].device if weights else torch.device("cpu")
-        check_choice("the model's device", self.device.type, DEVICE_TYPES)
+        choice("the model's device", self.device.type, DEVICE_TYPES)
         self.dtype = weights[0].dtype if weights else torch.float32
         usual = _CPU_BATCH_TOKENS if self.device.type == "cpu" else _ACCELERATOR_BATCH_TOKENS
         self.batch_tokens = batch_tokens or usual

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from surescore._arrays import Indices
+
 Tokens = NDArray[np.int32]
-Indices = NDArray[np.intp]
 
 # One entry for each scored token.
 TOKEN_SCORE = np.dtype([("logprob", "<f8"), ("is_greedy", "?")])

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from surescore._checks import check_text, choice, whole_number
 from surescore._errors import InputError
-from surescore.scoring._checks import check_choice, check_count, check_text
 from surescore.scoring._format import PromptFormat, Variants, default_template, expand_variants
 from surescore.scoring._items import Fields, field_names, parse_items
 from surescore.scoring._metrics import metric_names
@@ -76,13 +76,13 @@ class Task:
         pmi: bool = False,
         variants: Variants | None = None,
     ) -> None:
-        check_choice("split", split, (None, *get_args(Split)))
+        choice("split", split, (None, *get_args(Split)))
         fields = dict(fields or {})
         expected = field_names(fields)
         records = read_records(source, split=split, expected=expected)
         self.name = check_text("the task's name", name or source_name(source))
         self.kind, items = parse_items(records, fields)
-        self._items = items if limit is None else items[: check_count("limit", limit)]
+        self._items = items if limit is None else items[: whole_number("limit", limit)]
         self._n_blank = len(records.rows) - len(items)
         self._files = [
             Path(one) for one in (source, examples) if isinstance(one, str | os.PathLike)

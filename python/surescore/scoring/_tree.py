@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from surescore.scoring._requests import NO_TOKENS, Indices, Request, Tokens, shared_length
+from surescore._arrays import Indices
+from surescore.scoring._requests import NO_TOKENS, Request, Tokens, shared_length
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from surescore.comparison import counted
-from surescore.ranking import Settings
-from surescore.resampling import Arrays, Failure, Floats, Workers, kernels, percentiles, run_cells
+from surescore._arrays import Floats
+from surescore.comparison._shared import counted
+from surescore.ranking._shared import Settings
+from surescore.resampling import Workers
+from surescore.resampling._shared import Arrays, Failure, kernels, percentiles, run_cells
 from surescore.results import Estimate
 from surescore.sweeps._models import model_weights, summarised
 from surescore.sweeps._result import Agreement, Component, Subset

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import special
 from scipy.spatial.distance import pdist
 
-from surescore.ranking import Board, Settings
-from surescore.resampling import Arrays, Floats, kernels
+from surescore._arrays import Floats
+from surescore.ranking._shared import Board, Settings
+from surescore.resampling._shared import Arrays, kernels
 from surescore.results import Estimate
 from surescore.sweeps._evenness import evenness
 from surescore.sweeps._items import examine_items

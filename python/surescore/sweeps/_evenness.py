@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import special
 
-from surescore.ranking import Board
-from surescore.resampling import Floats
+from surescore._arrays import Floats
+from surescore.ranking._shared import Board
 
 _LEAST_BANDWIDTH = 0.02
 _MAD_TO_SD = 1.4826

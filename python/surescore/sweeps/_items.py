@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from surescore.ranking import Settings
-from surescore.resampling import Arrays, Floats
+from surescore._arrays import Floats
+from surescore.ranking._shared import Settings
+from surescore.resampling._shared import Arrays
 
 _LEAST_MODELS = 8
 

@@ -4,8 +4,9 @@ import functools
 
 import numpy as np
 
-from surescore.ranking import Settings
-from surescore.resampling import Floats, kernels
+from surescore._arrays import Floats
+from surescore.ranking._shared import Settings
+from surescore.resampling._shared import kernels
 from surescore.results import Estimate
 
 _MODELS = 1  # The sample; items are sample 0.

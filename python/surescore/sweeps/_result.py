@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from surescore._records import Record
-from surescore.comparison import listed
+from surescore.comparison._shared import listed
 from surescore.results import Estimate, Study
 
 

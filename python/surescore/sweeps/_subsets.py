@@ -5,8 +5,9 @@ from dataclasses import astuple
 
 import numpy as np
 
-from surescore.ranking import Settings
-from surescore.resampling import Arrays, Floats, Integers, kernels
+from surescore._arrays import Floats, Integers
+from surescore.ranking._shared import Settings
+from surescore.resampling._shared import Arrays, kernels
 from surescore.results import Estimate
 from surescore.sweeps._models import kendall, model_weights, summarised
 from surescore.sweeps._result import Subset

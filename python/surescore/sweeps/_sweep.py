@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from surescore._arrays import Floats
+from surescore._checks import Rng, fraction, whole_number
 from surescore._errors import InputError
-from surescore.comparison import Notes, listed
-from surescore.ranking import Board, Settings, board_of, metric_rows, mixed_scales, table_of_scores
-from surescore.resampling import (
-    Arrays,
-    Failure,
-    Floats,
-    Rng,
-    Workers,
-    check_result_size,
-    fraction,
-    run_cells,
-    whole_number,
+from surescore.comparison._shared import Notes, listed
+from surescore.ranking._shared import (
+    Board,
+    Settings,
+    board_of,
+    metric_rows,
+    mixed_scales,
+    table_of_scores,
 )
+from surescore.resampling import Workers
+from surescore.resampling._shared import Arrays, Failure, check_result_size, run_cells
 from surescore.results import Estimate, Results
 from surescore.sweeps import _across, _training
 from surescore.sweeps._cell import examine
@@ -70,7 +70,7 @@ def sweep(
         workers: A `RayCluster` to spread the benchmarks over. The result is the same.
     """
     settings = Settings.checked(n_resamples, confidence_level, rng)
-    last = whole_number("last_checkpoints", last_checkpoints, low=2)
+    last = whole_number("last_checkpoints", last_checkpoints, low=2, high=10**9)
     target = fraction("subset_agreement", subset_agreement, ends=True)
     if bool(small) != bool(large) or (small and small == large):
         raise InputError("decision accuracy needs both small and large, and they must differ")

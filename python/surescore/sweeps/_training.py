@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from surescore.comparison import encode, has_values, sum_by, terms, with_column
-from surescore.ranking import Settings
-from surescore.resampling import Floats
+from surescore._arrays import Floats
+from surescore.comparison._shared import encode, has_values, sum_by, terms, with_column
+from surescore.ranking._shared import Settings
 from surescore.results import Estimate, Metric
 from surescore.sweeps._models import kendall, mean_over_models, model_weights, summarised
 

@@ -13,9 +13,9 @@ from surescore._extras import require
 from surescore.integrations._ray import _scoring
 from surescore.integrations._ray._connection import connected, host_and_port
 from surescore.integrations._ray._store import Store, digest
-from surescore.resampling import Arrays, CellFunction, Failure, run_cells
+from surescore.resampling._shared import Arrays, CellFunction, Failure, run_cells
 from surescore.results import Results
-from surescore.scoring import TaskLike, as_task
+from surescore.scoring._shared import TaskLike, as_task
 
 _RETRIES = 2  # After a worker's death. A cell that raises is not tried again.
 _QUEUED_PER_CPU = 2  # Bounds the data that waits in Ray's object store.

@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from surescore._errors import InputError
-from surescore.resampling import Arrays, Failure
+from surescore.resampling._shared import Arrays, Failure
 from surescore.results import Results
-from surescore.scoring import EncodedTask, Task, open_encoder, open_model, run_requests, score
+from surescore.scoring import Task, score
+from surescore.scoring._shared import EncodedTask, open_encoder, open_model, run_requests
 
 _HUB = ("revision", "trust_remote_code")
 _MODEL = ("device", "dtype", "batch_tokens", *_HUB)

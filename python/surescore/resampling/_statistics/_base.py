@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from surescore._arrays import Floats, Values
 from surescore._errors import InputError
 from surescore.resampling._design import Design
-from surescore.resampling._draws import Floats, Values
 from surescore.resampling._estimator import Estimator
 from surescore.resampling._samples import as_floats
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from surescore._arrays import Floats, Values
+from surescore._checks import whole_number
 from surescore._errors import InputError
 from surescore._native import core
-from surescore.resampling import _options
 from surescore.resampling._design import Design
-from surescore.resampling._draws import Draws, Floats, Values, batch_size
+from surescore.resampling._draws import Draws, batch_size
 from surescore.resampling._estimator import Estimator
 from surescore.resampling._labels import encode
 from surescore.resampling._statistics._smooth import SmoothStatistic
@@ -65,7 +66,7 @@ class CalibrationError(SmoothStatistic):
     swappable = False
 
     def __post_init__(self) -> None:
-        _options.whole_number("CalibrationError: bins", self.bins, low=1, high=_MOST_BINS)
+        whole_number("CalibrationError: bins", self.bins, low=1, high=_MOST_BINS)
 
     def raw_features(self, samples: Sequence[Values]) -> Floats:
         correct, confidence = self.binary("correct", samples[0]), self.floats(samples[1:])[0]

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from surescore._arrays import Floats
 from surescore._errors import InputError
-from surescore.resampling._draws import Draws, Floats
+from surescore.resampling._draws import Draws
 from surescore.resampling._estimator import Deletions, Estimator
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from surescore._arrays import Values
 from surescore._errors import InputError
 from surescore.resampling._design import Design
-from surescore.resampling._draws import Values
 from surescore.resampling._estimator import Estimator
 from surescore.resampling._statistics import _classification, _moments, _order, _ranks
 from surescore.resampling._statistics._base import Statistic

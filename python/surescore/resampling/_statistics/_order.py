@@ -6,11 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from surescore._arrays import Floats, Integers, Values
+from surescore._checks import fraction
 from surescore._errors import InputError
 from surescore._native import core
-from surescore.resampling import _options
 from surescore.resampling._design import Design
-from surescore.resampling._draws import Draws, Floats, Integers, Values
+from surescore.resampling._draws import Draws
 from surescore.resampling._statistics._weighted import Column, WeightedStatistic
 
 
@@ -23,7 +24,7 @@ class Quantile(WeightedStatistic):
     name = "Quantile"
 
     def __post_init__(self) -> None:
-        _options.fraction("Quantile: probability", self.probability, ends=True)
+        fraction("Quantile: probability", self.probability, ends=True)
 
     def column(self, samples: Sequence[Values], design: Design) -> Column:
         return _QuantileColumn(self.floats(samples)[0], design, float(self.probability))
@@ -38,7 +39,7 @@ class TrimmedMean(WeightedStatistic):
     name = "TrimmedMean"
 
     def __post_init__(self) -> None:
-        if _options.fraction("TrimmedMean: proportion", self.proportion, ends=True) >= 0.5:
+        if fraction("TrimmedMean: proportion", self.proportion, ends=True) >= 0.5:
             raise InputError(f"TrimmedMean: proportion must be below 0.5, got {self.proportion}")
 
     def column(self, samples: Sequence[Values], design: Design) -> Column:

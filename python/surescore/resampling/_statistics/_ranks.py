@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from surescore._arrays import Floats, Integers, Values
 from surescore._native import core
 from surescore.resampling._design import Design
-from surescore.resampling._draws import Floats, Integers, Values
 from surescore.resampling._labels import encode
 from surescore.resampling._statistics._base import UndefinedError
 from surescore.resampling._statistics._weighted import Column, WeightedStatistic

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from surescore._arrays import Floats, Values
 from surescore._errors import InputError
 from surescore.resampling._design import Design
-from surescore.resampling._draws import Draws, Floats, Values, batch_size
+from surescore.resampling._draws import Draws, batch_size
 from surescore.resampling._estimator import Deletions, Estimator, deletions_in_order
 from surescore.resampling._statistics._base import Statistic
 from surescore.resampling._sums import BootstrapSums

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from surescore._arrays import Floats
 from surescore._errors import InputError
+from surescore._fitting._tracing import Tape, Traced
 from surescore._native import core
-from surescore.fitting._tracing import Tape, Traced
 
-Floats = NDArray[np.float64]
 MOST_PARAMETERS = 16
 
 

@@ -1,0 +1,32 @@
+"""What the rest of surescore uses from this package, beyond its public names."""
+
+from surescore.resampling import _ranking as kernels
+from surescore.resampling._draws import Draws, batch_size
+from surescore.resampling._labels import checked as checked_labels
+from surescore.resampling._labels import encode as encode_labels
+from surescore.resampling._labels import group_members
+from surescore.resampling._options import check_result_size
+from surescore.resampling._ranking import BattleCells, Contests, Start, percentiles
+from surescore.resampling._samples import is_missing, to_numpy
+from surescore.resampling._workers import Arrays, CellFunction, Failure, run_cells, spread
+
+__all__ = [
+    "Arrays",
+    "BattleCells",
+    "CellFunction",
+    "Contests",
+    "Draws",
+    "Failure",
+    "Start",
+    "batch_size",
+    "check_result_size",
+    "checked_labels",
+    "encode_labels",
+    "group_members",
+    "is_missing",
+    "kernels",
+    "percentiles",
+    "run_cells",
+    "spread",
+    "to_numpy",
+]
