@@ -1,5 +1,9 @@
 """The package's own exception and warning types."""
 
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+
 
 class InputError(ValueError):
     """A file, table or argument cannot be used. The message names the cause."""
@@ -7,3 +11,23 @@ class InputError(ValueError):
 
 class SurescoreWarning(UserWarning):
     """A result was computed, but needs care. The message says why."""
+
+
+_IS_QUIET = ContextVar("is_quiet", default=False)
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Keep the resampling engine's warnings in its results, for a caller that reports them itself.
+
+    `warnings.catch_warnings` would silence every thread, and for good if two of them overlap.
+    """
+    token = _IS_QUIET.set(True)
+    try:
+        yield
+    finally:
+        _IS_QUIET.reset(token)
+
+
+def is_quiet() -> bool:
+    return _IS_QUIET.get()

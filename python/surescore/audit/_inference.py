@@ -9,7 +9,7 @@ from scipy import special
 
 from surescore._arrays import Floats
 from surescore._checks import Rng, seed_from
-from surescore._errors import SurescoreWarning
+from surescore._errors import SurescoreWarning, quietly
 from surescore.comparison._shared import wilson_interval
 from surescore.resampling import bootstrap, permutation_test
 from surescore.results import Estimate
@@ -45,7 +45,7 @@ class Resampler:
         }
 
     def _run(self, function: Any, data: Any, statistic: Any, **options: Any) -> Any:
-        with warnings.catch_warnings(action="ignore", category=SurescoreWarning):
+        with quietly():
             result = function(
                 data, statistic, n_resamples=self.n_resamples, rng=self.seed, **options
             )

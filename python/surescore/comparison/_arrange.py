@@ -1,12 +1,12 @@
 """From rows of results to a panel, with a note on every row that was not simply used."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from surescore._arrays import Floats, Indices
+from surescore._caching import cached_property
 from surescore._errors import InputError
 from surescore.comparison._notes import Notes, counted, listed
 from surescore.comparison._panel import Panel

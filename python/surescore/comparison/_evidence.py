@@ -1,14 +1,13 @@
 """Resampled scores, for the summaries that have no formula for their uncertainty."""
 
 import hashlib
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from surescore._arrays import Floats
-from surescore._errors import SurescoreWarning
+from surescore._errors import quietly
 from surescore.comparison._arrange import Arrangement, terms
 from surescore.comparison._jackknife import Ratio, Spread, divide, t_factor
 from surescore.comparison._rows import encode
@@ -52,7 +51,7 @@ def resample_ratios(totals: Floats, weights: Floats, seed: int) -> Floats:
     estimate = totals.sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)
     if totals.shape[1] < 2:
         return np.repeat(estimate, N_DRAWS, axis=1)
-    with warnings.catch_warnings(action="ignore", category=SurescoreWarning):
+    with quietly():
         found = bootstrap(
             (totals.T, weights.T), "ratio", n_resamples=N_DRAWS, method="percentile", rng=seed
         )

@@ -1,11 +1,9 @@
 """The max-T adjustment, which uses the correlation between pairs that share a model."""
 
-import warnings
-
 import numpy as np
 
 from surescore._arrays import Floats, Indices
-from surescore._errors import SurescoreWarning
+from surescore._errors import quietly
 from surescore.comparison._arrange import Arrangement
 from surescore.comparison._panel import Panel
 from surescore.comparison._settings import Settings
@@ -33,7 +31,7 @@ def max_t_p_values(
     Exact tests are stricter than that t test when few items differ, and this keeps them so.
     """
     panel = arranged.panel
-    with warnings.catch_warnings(action="ignore", category=SurescoreWarning):
+    with quietly():
         found = all_pairs(
             panel.sum_clusters(panel.totals).T,
             weights=panel.sum_clusters(panel.weights).T,

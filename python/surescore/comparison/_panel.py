@@ -1,13 +1,13 @@
 """One benchmark's scores as a grid of models by items."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from surescore._arrays import Floats, Indices
+from surescore._caching import cached_property
 from surescore.results import Metric
 
 

@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from surescore._arrays import Integers, Values
+from surescore._caching import cached_property
 from surescore._errors import InputError
 from surescore.resampling import _labels
 from surescore.resampling._samples import Samples

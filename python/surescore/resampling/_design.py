@@ -5,13 +5,13 @@ for each slot: the units themselves, or the items if the design has two levels o
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from surescore._arrays import Floats, Integers, Values
+from surescore._caching import cached_property
 from surescore._errors import InputError
 from surescore._native import core
 from surescore.resampling import _labels

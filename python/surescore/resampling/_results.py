@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from surescore._arrays import Array
-from surescore._errors import SurescoreWarning
+from surescore._errors import SurescoreWarning, is_quiet
 from surescore._records import Record
 
 
@@ -70,4 +70,5 @@ class PermutationTestResult(Record):
 def announce(messages: Iterable[str]) -> None:
     """Warn whoever called the public function that calls this."""
     for message in messages:
-        warnings.warn(message, SurescoreWarning, stacklevel=3)
+        if not is_quiet():
+            warnings.warn(message, SurescoreWarning, stacklevel=3)

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from surescore._arrays import Floats, Integers, Values
+from surescore._caching import cached_property
 from surescore._checks import fraction
 from surescore._errors import InputError
 from surescore._native import core

@@ -2,12 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from surescore._arrays import Floats, Values
+from surescore._caching import cached_property
 from surescore._errors import InputError
 from surescore.resampling._design import Design
 from surescore.resampling._draws import Draws, batch_size
