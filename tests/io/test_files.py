@@ -1,10 +1,15 @@
 import gzip
 import json
+import os
+import threading
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from surescore import InputError, SurescoreWarning
+from surescore import InputError, SurescoreWarning, Task
 from surescore._files import _limits, read_table, read_text
+from surescore.cli import main
 
 
 def test_a_small_archive_cannot_unpack_past_the_limit(tmp_path, monkeypatch):
@@ -53,3 +58,59 @@ def test_blank_lines_survive_any_line_end(tmp_path, end):
 def test_a_leading_space_does_not_depend_on_other_rows(tmp_path, header, expected, row, cell):
     (tmp_path / "f").write_text(f"{header}\nthe, word\n{row}\n")
     assert read_table(tmp_path / "f").table["b"].to_pylist() == [expected, cell]
+
+
+def test_parquet_text_must_be_utf8(tmp_path):
+    pq.write_table(pa.table({"model": pa.array([b"\xff"]).view(pa.string())}), tmp_path / "f")
+    with pytest.raises(InputError, match="Parquet data is damaged"):
+        read_table(tmp_path / "f")
+
+
+@pytest.mark.parametrize(
+    "cell", ["x" * 1000, {"texts": ["x" * 500] * 2}, [0.0] * 125], ids=["text", "nested", "list"]
+)
+def test_a_small_parquet_file_cannot_expand_past_the_limit(tmp_path, monkeypatch, cell):
+    monkeypatch.setattr(_limits, "MAX_EXPANDED_BYTES", 100_000)
+    table = pa.table({"cell": [cell] * 101})
+    pq.write_table(table[:90], tmp_path / "f", row_group_size=50)
+    assert read_table(tmp_path / "f").table == table[:90]
+    pq.write_table(table, tmp_path / "f", row_group_size=50)
+    with pytest.raises(InputError, match="limit of 100,000 bytes of memory"):
+        read_table(tmp_path / "f")
+
+
+RECORD = '{"question": 1.50, "choices": [2.50, 1e3, 2], "answer": 0}'
+
+
+@pytest.mark.parametrize("form", ["R", "[R]", "[R, R]", "R\nR", '{"version": 1, "data": [R, R]}'])
+@pytest.mark.parametrize("is_pipe", [False, True])
+def test_a_tasks_numbers_keep_their_written_form(tmp_path, form, is_pipe):
+    path, text = tmp_path / "task.json", form.replace("R", RECORD)
+    if is_pipe:
+        os.mkfifo(path)
+        threading.Thread(target=path.write_text, args=[text], daemon=True).start()
+    else:
+        path.write_text(text)
+    item = Task(path)._items[0]
+    assert (item.values["question"], item.targets) == ("1.50", ("2.50", "1e3", "2"))
+
+
+def test_a_date_that_python_cannot_hold(tmp_path):
+    times = pa.array([2**62], pa.timestamp("us"))
+    pq.write_table(pa.table({"text": ["a"], "time": times}), tmp_path / "f")
+    with pytest.raises(InputError, match="a cell cannot be read"):
+        Task(tmp_path / "f")
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("-,nats", "line 2: this row has no numbers. If it gives units"),
+        ("(billions),", "line 2: this row has no numbers"),
+        (",4", "row 1: x is missing"),
+    ],
+)
+def test_a_row_of_units_or_a_gap_in_a_scaling_table(tmp_path, capsys, row, message):
+    (tmp_path / "f").write_text(f"x,y\n{row}\n1,3\n2,2\n4,1.5\n8,1.2\n")
+    assert main(["scaling", str(tmp_path / "f")]) == 2
+    assert message in capsys.readouterr().err

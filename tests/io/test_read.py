@@ -1,5 +1,6 @@
 import gzip
 
+import numpy as np
 import pytest
 
 from surescore import InputError, SurescoreWarning, read
@@ -60,3 +61,9 @@ def test_mapped_columns(load):
 def test_the_meaning_of_weights_is_stated(load):
     with pytest.warns(SurescoreWarning, match="averaged by weight"):
         load("model,item,score,weight\na,1,2,3\n")
+
+
+def test_models_1_and_2_of_a_wide_table_are_not_the_sides_of_battles(tmp_path):
+    (tmp_path / "f").write_text("item,Model A,Model B\nx,1,0\ny,0.5,1\n")
+    assert read(tmp_path / "f").to_arrow()["score"].to_pylist() == [1, 0.5, 0, 1]
+    assert read(np.eye(3)).to_arrow()["score"].to_pylist() == np.eye(3).ravel().tolist()

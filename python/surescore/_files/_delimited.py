@@ -115,7 +115,9 @@ def _parse_irregular(body: bytes, header: _Header, source: str) -> _Cells:
     )
     columns: list[list[str]] = [[] for _ in range(width)]
     lines, line = [], header.last_line + 1
-    usual_limit = csv.field_size_limit(max(len(body), csv.field_size_limit()))
+    if len(body) > csv.field_size_limit():
+        # The limit is the process's. Putting it back could cut off another thread's cell.
+        csv.field_size_limit(2**31 - 1)
     try:
         for row in reader:
             if any(cell.strip() for cell in row[width:]):
@@ -123,12 +125,11 @@ def _parse_irregular(body: bytes, header: _Header, source: str) -> _Cells:
                     f"{source}, line {line}: found {len(row)} cells under a header of {width}. "
                     f"Put quotes around any cell that holds {header.separator!r}"
                 )
-            for column, cell in zip(columns, itertools.chain(row, [""] * width), strict=False):
-                column.append(cell)
-            lines.append(line)
+            if any(row):
+                for column, cell in zip(columns, itertools.chain(row, [""] * width), strict=False):
+                    column.append(cell)
+                lines.append(line)
             line = header.last_line + reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{source}, line {line}: a quote is out of place ({error})") from None
-    finally:
-        csv.field_size_limit(usual_limit)
     return [pa.chunked_array([cells], pa.string()) for cells in columns], np.array(lines, np.intp)

@@ -16,10 +16,15 @@ from surescore._files._records import to_table
 from surescore._files._sheet import Sheet, UnknownContentError, count_expected
 
 _SAMPLE_LINES = 1000
+_USUAL = json.JSONDecoder()
+# For text that a model will read, where 1.50 is not 1.5.
+AS_WRITTEN = json.JSONDecoder(
+    parse_float=str, parse_constant=lambda word: None if word == "NaN" else word
+)
 
 
 def document_to_sheet(document: Any, source: str, expected: Collection[str]) -> Sheet:
-    return Sheet(to_table(_find_records(document, source, expected), source), source)
+    return Sheet(to_table(find_records(document, source, expected), source), source)
 
 
 def lines_to_sheet(data: bytes, source: str) -> Sheet:
@@ -33,10 +38,12 @@ def lines_to_sheet(data: bytes, source: str) -> Sheet:
     return Sheet(to_table(records, source), source, np.array(numbers))
 
 
-def parse_lines(data: bytes, source: str) -> Iterator[tuple[int, dict[str, Any]]]:
+def parse_lines(
+    data: bytes, source: str, decoder: json.JSONDecoder = _USUAL
+) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, line in enumerate(io.BytesIO(data), 1):
         if line.strip():
-            yield number, _parse_line(line.rstrip(), source, number)
+            yield number, _parse_line(line.rstrip(), source, number, decoder)
 
 
 def is_json_lines(data: bytes) -> bool:
@@ -70,16 +77,18 @@ def _parse_regular(
     return table if table.num_rows == len(starts) else None
 
 
-def _parse_line(line: bytes, source: str, number: int) -> dict[str, Any]:
-    record = loads(line, source, number)
+def _parse_line(
+    line: bytes, source: str, number: int, decoder: json.JSONDecoder = _USUAL
+) -> dict[str, Any]:
+    record = loads(line, source, number, decoder)
     if not isinstance(record, dict):
         raise InputError(f"{source}, line {number}: each line must be a JSON object")
     return record
 
 
-def loads(data: bytes, source: str, first_line: int = 1) -> Any:
+def loads(data: bytes, source: str, first_line: int = 1, decoder: json.JSONDecoder = _USUAL) -> Any:
     try:
-        return json.loads(data.decode().lstrip("\ufeff"))
+        return decoder.decode(data.decode().lstrip("\ufeff"))
     except json.JSONDecodeError as error:
         place = f"{source}, line {first_line + error.lineno - 1}"
         raise InputError(f"{place}: invalid JSON at column {error.colno}: {error.msg}") from None
@@ -92,7 +101,7 @@ def loads(data: bytes, source: str, first_line: int = 1) -> Any:
     raise InputError(f"{source}, line {first_line}: {problem}")
 
 
-def _find_records(document: Any, source: str, expected: Collection[str]) -> list[dict[str, Any]]:
+def find_records(document: Any, source: str, expected: Collection[str]) -> list[dict[str, Any]]:
     """Accept a list of records, an object around one, an object of columns, or a lone record."""
     if isinstance(document, list):
         for index, record in enumerate(document):

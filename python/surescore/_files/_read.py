@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
+from surescore._caching import cached_property
 from surescore._errors import InputError
 from surescore._files import _json
 from surescore._files._bytes import read_bytes, to_utf8
@@ -93,6 +93,29 @@ class Content:
             return {"": _json.document_to_sheet(self._document, self.source, names)}
         return {"": parse_delimited(self._data, self.source, names)}
 
+    def only_sheet(self, expected: Iterable[str]) -> Sheet:
+        sheets = self.sheets(expected)
+        if len(sheets) > 1:
+            raise InputError(
+                f"{self.source} has the sheets {list(sheets)}. Save the one to read by itself"
+            )
+        return next(iter(sheets.values()))
+
+    def rows_as_written(self, expected: Collection[str]) -> tuple[list[dict[str, Any]], Sheet]:
+        """Return the only table's rows, with the sheet that names their places.
+
+        JSON gives its own records, since a table fills in lost keys and respells numbers.
+        """
+        sheet = self.only_sheet(expected)
+        if self._is_lines:
+            lines = _json.parse_lines(self._data, self.source, _json.AS_WRITTEN)
+            return [record for _, record in lines], sheet
+        if self._is_json:
+            document = _json.loads(self._data, self.source, decoder=_json.AS_WRITTEN)
+            names = {normalise_name(name) for name in expected}
+            return _json.find_records(document, self.source, names), sheet
+        return sheet.to_python(sheet.table), sheet
+
 
 def read_text(path: str | os.PathLike[str]) -> str:
     """Read a text file, compressed or not, in any common encoding. Line ends become ``\\n``."""
@@ -101,7 +124,4 @@ def read_text(path: str | os.PathLike[str]) -> str:
 
 def read_table(path: str | os.PathLike[str], *, expected: Iterable[str] = ()) -> Sheet:
     """Read the one table in a file, whatever the file is named. See `Content.sheets`."""
-    sheets = Content(File(Path(path))).sheets(expected)
-    if len(sheets) > 1:
-        raise InputError(f"{path} has the sheets {list(sheets)}. Save the one to read by itself")
-    return next(iter(sheets.values()))
+    return Content(File(Path(path))).only_sheet(expected)

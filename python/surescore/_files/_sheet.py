@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +36,13 @@ class Sheet:
         """Name the place of a row (counted from 0) for a message: ``"a.csv, line 7"``."""
         place = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
         return f"{self.source}, {place}"
+
+    def to_python(self, cells: pa.Table | pa.ChunkedArray) -> list[Any]:
+        try:
+            return list(cells.to_pylist())
+        except (pa.ArrowException, LookupError, OverflowError, ValueError) as error:
+            # Such as a date past the year 9999, or an unknown time zone.
+            raise InputError(f"{self.source}: a cell cannot be read ({error!r})") from None
 
 
 def normalise_name(name: str) -> str:

@@ -39,7 +39,8 @@ def _to_text(members: Mapping[str, bytes], source: str) -> dict[str, str]:
             archive.writestr(name, data)
     texts = {}
     try:
-        with warnings.catch_warnings(action="ignore"):  # About styles and extensions.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="openpyxl")  # About styles and extensions.
             book = openpyxl.load_workbook(checked, read_only=True, data_only=True)
             for sheet in book.worksheets:
                 if sheet.sheet_state != "visible":
@@ -51,7 +52,9 @@ def _to_text(members: Mapping[str, bytes], source: str) -> dict[str, str]:
                     if count > _MAX_ROWS:
                         raise InputError(f"{source} has more than the limit of {_MAX_ROWS:,} rows")
                     check_shape(count, len(row), source)
-                    check_size(text.tell(), source)
+                    # Every cell of a row can refer to one long text.
+                    size = sum(len(cell) for cell in row if isinstance(cell, str))
+                    check_size(text.tell() + size, source)
                     writer.writerow(row)
                 if text.getvalue().strip('," \n'):
                     texts[sheet.title] = text.getvalue()

@@ -59,8 +59,8 @@ def read_battles(sheet: Sheet, columns: Mapping[str, str]) -> Battles | None:
         elif None not in (flags := [find(name, name) for name in _ONE_HOT]):
             lead = pc.subtract(*(_numbers(table, flag) for flag in flags))
             outcome = pc.divide(pc.add(lead, 1), 2)
-        elif find("score", "score") is not None:
-            return None
+        elif find("score", "score") is not None or _holds_numbers(table, first):
+            return None  # A wide table can have models named "model 1" and "model 2".
         else:
             raise UnknownContentError(
                 f"these battles have no winner column. {how_to_map('winner')}"
@@ -93,6 +93,14 @@ def _labels(table: pa.Table, index: int) -> pa.ChunkedArray:
 def _numbers(table: pa.Table, index: int | None) -> pa.ChunkedArray:
     assert index is not None
     return clean(table.column_names[index], _labels(table, index))
+
+
+def _holds_numbers(table: pa.Table, index: int) -> bool:
+    try:
+        _numbers(table, index)
+    except CellError:
+        return False
+    return True
 
 
 def _from_winners(winner: pa.ChunkedArray, sides: Mapping[str, pa.ChunkedArray]) -> pa.ChunkedArray:

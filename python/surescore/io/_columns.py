@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -41,6 +42,7 @@ class Columns:
         try:
             is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
             if is_text and sizes:
+                self._refuse_units()
                 column = pa.chunked_array(
                     [[cell and expand_suffix(cell) for cell in column.to_pylist()]], pa.string()
                 )
@@ -68,13 +70,13 @@ class Columns:
 
     def labels(self, name: str, *, gaps: bool = False) -> list[str | None]:
         """Return each cell as text, so that 1 in one file is 1 in another."""
-        cells = [_label(cell) for cell in self._column(name).to_pylist()]
+        cells = [_label(cell) for cell in self._sheet.to_python(self._column(name))]
         self._refuse(name, np.array([cell is None and not gaps for cell in cells], bool))
         return cells
 
     def texts(self, name: str) -> list[Any]:
         """Return text as it stands, or lists. An empty cell is empty text."""
-        cells = ("" if cell is None else cell for cell in self._column(name).to_pylist())
+        cells = ("" if cell is None else cell for cell in self._sheet.to_python(self._column(name)))
         return [
             cell if isinstance(cell, str | list) else json.dumps(cell, default=str)
             for cell in cells
@@ -95,6 +97,18 @@ class Columns:
         return (
             column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
         )
+
+    def _refuse_units(self) -> None:
+        """A row of units is not skipped, since "billions" changes what the numbers mean."""
+        rows = self._sheet.to_python(self._sheet.table.slice(0, 2))
+        has_number = [
+            any(re.match(r"\s*[-+.]*\d", str(cell)) for cell in row.values()) for row in rows
+        ]
+        if has_number == [False, True]:
+            raise InputError(
+                f"{self._sheet.where(0)}: this row has no numbers. If it gives units, delete it, "
+                "and write sizes in full or with a suffix, such as 7B"
+            )
 
     def _refuse(self, name: str, bad: NDArray[np.bool_]) -> None:
         if bad.any():

@@ -1,6 +1,7 @@
 """Runs of one model under different settings, which must not pass for repeats of each other."""
 
 import json
+import uuid
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,8 @@ import pyarrow.compute as pc
 from surescore.io._harness import Row, warn
 from surescore.results import Results
 
-_COLUMN = "surescore:setup"  # Lives only from a harness's reader to `tell_setups_apart`.
+# Lives only from a harness's reader to `tell_setups_apart`, under a name that no table has.
+_COLUMN = f"setup {uuid.uuid4()}"
 
 
 def setup(*, task: Mapping[str, Any], model: Mapping[str, Any]) -> Row:

@@ -61,6 +61,8 @@ class Table:
         for row, cell in enumerate(column):
             if missing[row] and gaps:
                 continue
+            if missing[row]:
+                raise InputError(f"row {row + 1}: {name} is missing")
             try:
                 values[row] = float(expand_suffix(cell) if isinstance(cell, str) else cell)
             except (TypeError, ValueError):

@@ -1,11 +1,13 @@
 """Finished rounds, kept on disk so that a stopped run can go on.
 
-SQLite makes each save all or nothing, whether the process is killed or the disk fills.
+SQLite makes each save all or nothing, whether the process is killed or the disk fills. It does
+not notice a changed byte, so each round has a checksum.
 """
 
 import contextlib
 import json
 import sqlite3
+import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -31,12 +33,17 @@ class Journal:
 
     def finished(self) -> dict[int, TokenScores]:
         with self._explaining():
-            saved = self._database.execute("SELECT number, scores FROM rounds").fetchall()
-        return {number: np.frombuffer(scores, TOKEN_SCORE) for number, scores in saved}
+            saved = self._database.execute("SELECT number, scores, checksum FROM rounds").fetchall()
+            for number, scores, checksum in saved:
+                if not isinstance(scores, bytes) or checksum != _checksum(number, scores):
+                    raise sqlite3.DatabaseError("a checksum does not match")
+        return {number: np.frombuffer(scores, TOKEN_SCORE) for number, scores, _ in saved}
 
     def save(self, number: int, scores: TokenScores) -> None:
+        data = scores.tobytes()
         with self._explaining():
-            self._database.execute("INSERT INTO rounds VALUES (?, ?)", (number, scores.tobytes()))
+            row = (number, data, _checksum(number, data))
+            self._database.execute("INSERT INTO rounds VALUES (?, ?, ?)", row)
 
     def close(self) -> None:
         self._database.close()
@@ -46,9 +53,15 @@ class Journal:
         execute("PRAGMA locking_mode = EXCLUSIVE")  # The lock is held until the run ends.
         execute("BEGIN EXCLUSIVE")
         execute("CREATE TABLE IF NOT EXISTS run (identity TEXT)")
-        execute("CREATE TABLE IF NOT EXISTS rounds (number INTEGER PRIMARY KEY, scores BLOB)")
+        execute(
+            "CREATE TABLE IF NOT EXISTS rounds "
+            "(number INTEGER PRIMARY KEY, scores BLOB, checksum INTEGER)"
+        )
         if execute("SELECT 1 FROM rounds").fetchone():
-            saved = json.loads(execute("SELECT identity FROM run").fetchone()[0])
+            try:
+                saved = dict(json.loads(execute("SELECT identity FROM run").fetchone()[0]))
+            except (TypeError, ValueError):
+                raise sqlite3.DatabaseError("it does not say which run it holds") from None
             if changed := [name for name in identity if saved.get(name) != identity[name]]:
                 raise InputError(
                     f"{self._path} holds an unfinished run that differs from this one in its "
@@ -64,14 +77,20 @@ class Journal:
     def _explaining(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR)
+            if code == sqlite3.SQLITE_BUSY:
                 raise InputError(f"{self._path} is in use by another run") from None
-            raise OSError(
-                f"cannot save progress to {self._path}: {error}. "
-                "What was saved is kept, and the same command goes on from there"
-            ) from None
-        except sqlite3.DatabaseError as error:
+            # SQLITE_ERROR means that the tables are not the ones that were made.
+            if isinstance(error, sqlite3.OperationalError) and code != sqlite3.SQLITE_ERROR:
+                raise OSError(
+                    f"cannot save progress to {self._path}: {error}. "
+                    "What was saved is kept, and the same command goes on from there"
+                ) from None
             raise InputError(
                 f"{self._path} is damaged ({error}). Delete it to start again"
             ) from None
+
+
+def _checksum(number: int, scores: bytes) -> int:
+    return zlib.crc32(scores, zlib.crc32(str(number).encode()))

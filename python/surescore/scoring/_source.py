@@ -10,7 +10,7 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from surescore._errors import InputError
-from surescore._files import Content, File, normalise_name, read_table, read_text
+from surescore._files import Content, File, normalise_name, read_text
 
 Source = str | os.PathLike[str] | Iterable[Any]
 Split = Literal["paragraph", "line", "file"]
@@ -31,10 +31,10 @@ def read_records(source: Source, *, split: Split | None, expected: Iterable[str]
         return _from_objects(source)
     if split is not None or _uncompressed(source).suffix.lower() in _TEXT_SUFFIXES:
         return _from_text(source, split or "paragraph")
-    sheet = read_table(source, expected=expected)
+    rows, sheet = Content(File(Path(source))).rows_as_written(list(expected))
     if not sheet.table.num_rows:
         raise InputError(f"{source} has no items")
-    return Records(_as_written(Path(source), sheet.table), sheet.where)
+    return Records(list(rows), sheet.where)
 
 
 def source_name(source: Source) -> str:
@@ -52,19 +52,6 @@ def look_up(record: Mapping[str, Any], field: str, absent: object = None) -> Any
     outer, dot, inner = field.partition(".")
     nested = look_up(record, outer) if dot else None
     return look_up(nested, inner, absent) if isinstance(nested, Mapping) else absent
-
-
-def _as_written(path: Path, table: pa.Table) -> list[Mapping[str, Any]]:
-    """Prefer JSON's own records: a table turns 2 into 2.0 beside a 1.5, and fills in lost keys."""
-    if path.is_file() and (content := Content(File(path))).first:  # A pipe cannot be read twice.
-        records = list(content.records())
-        if len(records) == len(table) > 1:
-            return [
-                {name: None if cell != cell else cell for name, cell in record.items()}
-                for record in records
-            ]
-    rows: list[Mapping[str, Any]] = table.to_pylist()
-    return rows
 
 
 def _uncompressed(path: str | os.PathLike[str]) -> Path:
