@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 project(surescore LANGUAGES CXX)
 
 option(SURESCORE_WERROR "Treat compiler warnings as errors" OFF)
+set(SURESCORE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
   message(FATAL_ERROR "surescore needs GCC or Clang: its kernels use their vector extensions.")
@@ -20,6 +21,14 @@ set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
 add_compile_options(-Wall -Wextra -Wno-psabi -ffp-contract=off -fno-math-errno
                     $<$<BOOL:${SURESCORE_WERROR}>:-Werror>)
 include_directories(csrc)
+
+set(glue_level -O1)
+if(SURESCORE_SANITIZE)
+  set(glue_level -O0)
+  add_compile_options(-O1 -g1 -fsanitize=${SURESCORE_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${SURESCORE_SANITIZE})
+endif()
 
 # A *_simd.cpp file is compiled once for each instruction set, any other file once.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS csrc/*.cpp)
@@ -57,6 +66,8 @@ endif()
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
 pybind11_add_module(_core ${binding_sources})
-target_compile_options(_core PRIVATE -O1)  # Only glue; this halves its build time.
+# Only glue. As one lightly optimised unit, it builds several times faster.
+set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_compile_options(_core PRIVATE ${glue_level})
 target_link_libraries(_core PRIVATE core)
 install(TARGETS _core DESTINATION surescore)

@@ -8,13 +8,39 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 NATIVE := $(shell find csrc -type f)
 
-.PHONY: demo test lint format bench gpu-check install clean
+CORE_TESTS ?= tests/fuzz/test_core.py tests/runtime/test_generator.py \
+	tests/resampling/test_designs.py tests/resampling/test_statistics.py \
+	tests/resampling/test_pairs.py tests/ranking tests/audit/test_provenance.py
+FUZZ_SECONDS ?= 20
+
+# pytest on the core in build/$(1), with GCC's runtime for that sanitizer. A report ends the run.
+sanitized = SURESCORE_TEST_CORE=build/$(1) OMP_NUM_THREADS=1 SURESCORE_NUM_THREADS=3 \
+	LD_PRELOAD="$$($(CXX) -print-file-name=lib$(1).so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
+	TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1 $(BIN)/pytest -q --capture=sys
+
+.PHONY: demo test sanitize sanitize-threads fuzz neon lint format bench gpu-check install clean
 
 demo: install
 	$(BIN)/python examples/demo.py
 
-test: lint
+# The sanitized core builds while pip installs, and is tested while the linters run.
+test:
+	$(MAKE) -j2 lint sanitize
 	OMP_NUM_THREADS=1 SURESCORE_NUM_THREADS=2 $(BIN)/pytest -q -n 2 --dist loadfile
+
+sanitize: $(VENV)/.tools build/asan/.built
+	$(call sanitized,asan) $(CORE_TESTS)
+
+sanitize-threads: $(VENV)/.tools build/tsan/.built
+	$(call sanitized,tsan) $(CORE_TESTS) tests/hardening/test_concurrency.py -k "not fork"
+
+fuzz: $(VENV)/.tools build/asan/.built
+	FUZZ_SECONDS=$(FUZZ_SECONDS) $(BIN)/pytest -q tests/fuzz/test_readers.py
+	FUZZ_SECONDS=$(FUZZ_SECONDS) $(call sanitized,asan) tests/fuzz -k "test_core or ngram"
+
+neon: $(VENV)/.build
+	PATH="$(abspath $(BIN)):$$PATH" tests/hardening/neon.sh $(CORE_TESTS)
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .
@@ -42,9 +68,23 @@ install: $(VENV)/.surescore
 clean:
 	rm -rf $(VENV) build demo-output
 
-$(VENV)/.torch:
+build/asan/.built: SANITIZERS = address,undefined
+build/tsan/.built: SANITIZERS = thread
+build/%/.built: $(VENV)/.build CMakeLists.txt $(NATIVE)
+	PATH="$(abspath $(BIN)):$$PATH" cmake -S . -B $(@D) -G Ninja --log-level=WARNING \
+		-DCMAKE_BUILD_TYPE=None -DSURESCORE_SANITIZE=$(SANITIZERS) \
+		-DPython_EXECUTABLE="$(abspath $(BIN))/python" \
+		-Dpybind11_DIR="$$($(BIN)/python -m pybind11 --cmakedir)"
+	MAKEFLAGS= nice $(BIN)/ninja -C $(@D) --quiet
+	touch $@
+
+$(VENV)/.build: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) install "pip>=25.1"
+	$(PIP) install --group build
+	touch $@
+
+$(VENV)/.torch: | $(VENV)/.build
 	@if nvidia-smi -L >/dev/null 2>&1 || [ "$$(uname)" != Linux ]; then \
 		$(PIP) install "torch==$(TORCH_VERSION)"; \
 	elif ! $(PIP) install "torch==$(TORCH_VERSION)+cpu" \
@@ -54,8 +94,7 @@ $(VENV)/.torch:
 	fi
 	touch $@
 
-$(VENV)/.surescore: $(VENV)/.torch pyproject.toml CMakeLists.txt $(NATIVE)
-	$(PIP) install --group build
+$(VENV)/.surescore: $(VENV)/.build $(VENV)/.torch CMakeLists.txt $(NATIVE)
 	$(PIP) install --no-build-isolation --editable ".[hf]" \
 		-Cbuild-dir=build/core -Ccmake.define.SURESCORE_WERROR=ON
 	touch $@

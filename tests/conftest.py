@@ -1,6 +1,8 @@
 import os
+import sys
 import warnings
 from contextlib import contextmanager
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,13 @@ import pytest
 from hypothesis import settings
 
 import surescore
+
+# The folder of another build of the core, such as one with sanitizers.
+if folder := os.environ.get("SURESCORE_TEST_CORE"):
+    spec = spec_from_file_location("surescore._core", *Path(folder).glob("_core*.so"))
+    sys.modules[spec.name] = module_from_spec(spec)
+    spec.loader.exec_module(sys.modules[spec.name])
+
 from surescore._native import core
 
 HAS_GPU = Path("/dev/nvidiactl").exists()

@@ -9,11 +9,6 @@ namespace {
 using namespace resampling;
 using Integers = Array<int64_t>;
 
-template <class T>
-std::vector<T> copy_of(std::span<const T> values) {
-  return {values.begin(), values.end()};
-}
-
 Indices index_vector(const Integers& array, int64_t count, int64_t limit = kMostItems) {
   require(count > 0, "there are no items");
   return copy_of(indices_of(array, count, limit));
@@ -80,6 +75,7 @@ void bind_statistics(py::module_& module) {
   });
   module.def("binned_sums", [](const Integers& bin, const Integers& slot, int64_t bins) {
     const int64_t n = bin.size();
+    require(bins <= kMostItems, "there are too many bins");
     return binned_sums(index_vector(bin, n, bins), index_vector(slot, n), bins);
   });
   module.def("concordance", [](const Integers& x, const Integers& y) {

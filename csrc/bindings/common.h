@@ -25,6 +25,11 @@ std::span<const T> span_of(const Array<T>& array) {
   return {array.data(), static_cast<size_t>(array.size())};
 }
 
+template <class T>
+std::vector<T> copy_of(std::span<const T> values) {
+  return {values.begin(), values.end()};
+}
+
 // Python gives users the helpful errors. These checks only keep the core within its buffers.
 inline void require(bool condition, const char* message) {
   if (!condition) throw std::invalid_argument(message);

@@ -26,13 +26,16 @@ Array<double> bound_fit_many(const Array<int64_t>& table, const Array<double>& c
                              const Array<double>& bounds, double delta, const Array<double>& starts,
                              const Array<double>& targets, const Array<double>& weights) {
   require(columns.ndim() == 2 && bounds.ndim() == 2 && bounds.shape(0) == 2 &&
-              bounds.shape(1) <= kMostParameters && delta > 0,
+              bounds.shape(1) <= kMostParameters && delta > 0 && starts.ndim() == 2 &&
+              targets.ndim() == 2 && weights.ndim() == 2,
           "the problem is malformed");
   const int64_t parameters = bounds.shape(1), points = columns.shape(1);
+  for (int64_t i = 0; i < parameters; ++i) {
+    require(bounds.at(0, i) <= bounds.at(1, i), "a lower bound is above its upper bound");
+  }
   const int64_t fits = std::max({starts.shape(0), targets.shape(0), weights.shape(0)});
   const auto rows = [&](const Array<double>& array, int64_t width) {
-    require(array.ndim() == 2 && array.shape(1) == width &&
-                (array.shape(0) == 1 || array.shape(0) == fits),
+    require(array.shape(1) == width && (array.shape(0) == 1 || array.shape(0) == fits),
             "starts, targets and weights need one row, or one for each fit");
     return Rows{array.data(), array.shape(0) == 1 ? 0 : width};
   };

@@ -16,7 +16,7 @@ Array<double> bound_subset_sums(const Array<double>& array, std::optional<int64_
                         [&](double* out) { subset_sums(values, size, draws, out); });
 }
 
-Array<int64_t> bound_indices(const Array<int64_t>& offsets, const DrawsTuple& which) {
+Array<int64_t> bound_shuffles(const Array<int64_t>& offsets, const DrawsTuple& which) {
   const Offsets strata = offsets_of(offsets);
   const Draws draws = draws_of(which);
   return filled<int64_t>({draws.count, strata.back()},
@@ -37,7 +37,7 @@ Array<double> bound_products(const Array<int64_t>& offsets, const Array<double>&
 
 void bind_permutation(py::module_& module) {
   module.def("subset_sums", bound_subset_sums);
-  module.def("shuffled_indices", bound_indices);
+  module.def("shuffled_indices", bound_shuffles);
   module.def("shuffled_products", bound_products);
 }
 

@@ -13,11 +13,6 @@ using Floats = Array<double>;
 using Integers = Array<int64_t>;
 using StartTuple = std::tuple<Floats, Floats, Floats, Floats>;
 
-template <class T>
-std::vector<T> copy_of(std::span<const T> values) {
-  return {values.begin(), values.end()};
-}
-
 Start start_of(const StartTuple& arrays) {
   const auto& [parameters, centre, ridge, inverse] = arrays;
   const auto size = parameters.size();
@@ -77,6 +72,9 @@ Floats bound_swiss(const Floats& scores, const Floats& repeats, int64_t tourname
   require(draws.count == tables.repeats.rows, "every resample needs its rounds");
   require(std::ranges::none_of(span_of(scores), [](double x) { return std::isnan(x); }),
           "a tournament needs every score");
+  require(std::ranges::all_of(span_of(repeats), [](double x) { return x >= 0 && x <= 1 << 20; }) &&
+              tournaments > 0 && tournaments <= kMostItems,
+          "the number of rounds or of tournaments is out of range");
   return filled<double>({draws.count, tables.models}, [&](double* out) {
     swiss_points(tables, tournaments, eliminated, draws, out);
   });

@@ -1,0 +1,280 @@
+"""Every entry of the compiled module: at awkward sizes, and with one argument spoilt.
+
+`make sanitize` runs this under AddressSanitizer, which is what notices a stray read.
+"""
+
+import contextlib
+from functools import partial
+
+import numpy as np
+import pytest
+
+from surescore._native import core
+
+# Around each vector width, unrolled loop, block and piece.
+SIZES = [n + step for n in (2, 4, 8, 16, 32, 64, 128, 256, 1024, 2048, 3072) for step in (-1, 0, 1)]
+ODD_FLOATS = [np.nan, np.inf, -np.inf, 0.0, -1.0, 0.5, 1e300, -1e300, 5e-324]
+
+
+def size(rng, most=4000):
+    return int(rng.choice([n for n in SIZES if n <= most]))
+
+
+def draws(rng, count=None):
+    first = int(rng.choice([0, 7, 2**32 - 100]))
+    return int(rng.integers(2**63)), int(rng.integers(3)), first, count or size(rng, 17)
+
+
+def offsets(rng, total):
+    cuts = rng.integers(total, size=rng.choice([0, 2, total]))
+    return np.unique([0, *cuts, total])
+
+
+def ranks(rng, n):
+    return np.unique(rng.integers(size(rng), size=n), return_inverse=True)[1]
+
+
+def logits(rng, rows, vocabulary, dtype):
+    values = 4 * rng.standard_normal((rows, vocabulary))
+    values[:, 1:][rng.random((rows, vocabulary - 1)) < rng.choice([0, 0.3])] = -np.inf
+    if dtype == "h":  # bfloat16
+        values = (values.astype("f").view("i4") >> 16).astype("h")
+    values = values.astype(dtype)
+    unaligned = np.frombuffer(b" " + values.tobytes(), dtype, offset=1).reshape(values.shape)
+    layouts = (
+        *(values, np.asfortranarray(values), values[::-1, ::-1].copy()[::-1, ::-1], unaligned),
+        *(values.repeat(2, axis=1)[:, ::2], np.broadcast_to(values[0], values.shape)),
+    )
+    return layouts[rng.integers(len(layouts))]
+
+
+def as_floats(values):
+    return (values.astype("i4") << 16).view("f") if values.dtype == "h" else values
+
+
+def transform(rng):
+    return [(0.0, 0.0, 1.0), (0.0, 0.0, 2.0), (30.0, 1 / 30, 0.7)][rng.integers(3)]
+
+
+def summaries(rng, call):
+    rows, dtype = size(rng, 9), rng.choice(list("fdeh"))
+    vocabulary = size(rng) + int(rng.choice([0] * 9 + [2**15]))
+    values = logits(rng, rows, vocabulary, dtype)
+    bias = rng.normal(size=vocabulary).astype("d" if dtype == "d" else "f")
+    targets = np.where(rng.random(rows) < 0.2, -100, rng.choice([0, vocabulary - 1], rows))
+    common = (values, targets, bias if rng.integers(2) else None, transform(rng), -100, 0)
+    summary = call("summarise", *common, vocabulary, *(rng.random(2) < 0.5).tolist())
+    upstream, out = np.zeros_like(summary), np.empty(values.shape, dtype)
+    upstream[: rng.integers(1, 4)] = rng.normal(size=summary.shape[1])
+    call("summary_gradient", *common, vocabulary, summary, upstream, out)
+    return summary, as_floats(out)
+
+
+def divergences(rng, call):
+    shape, dtype = (size(rng, 9), size(rng)), rng.choice(list("fdeh"))
+    p, q = logits(rng, *shape, dtype), rng.normal(size=shape).astype("d" if dtype == "d" else "f")
+    common = (p, q, rng.random(len(p)) < 0.8, transform(rng))
+    table, outs = call("divergence", *common), [np.empty(shape, one.dtype) for one in (p, q)]
+    call("divergence_gradient", *common, table, rng.normal(size=len(p)), *outs)
+    return table[0], *map(as_floats, outs)
+
+
+def design(rng, call, slots):
+    kind, scheme = rng.integers(5), int(rng.integers(3))
+    groups = offsets(rng, slots)
+    if kind == 0:
+        frequencies = rng.integers(1, 1000, slots)
+        return call("Design", 0, np.array([0, frequencies.sum()]), frequencies, None, None)
+    if kind == 1:
+        return call("Design", 0, offsets(rng, len(groups) - 1), None, groups, None)
+    if kind == 2:
+        crossed = ranks(rng, slots), ranks(rng, slots)
+        return call("Design", scheme, offsets(rng, crossed[0].max() + 1), None, None, crossed)
+    return call("Design", scheme if kind == 3 else 0, groups, None, None, None)
+
+
+def bootstraps(rng, call):
+    n = size(rng)
+    values, plan = rng.normal(size=(n, rng.choice([1, 2, 3, 4, 5, 9, 17]))), design(rng, call, n)
+    keys = rng.integers(2**63, size=n).astype(np.uint64)
+    return (
+        call("resample_sums", plan, values, values[0], draws(rng)),
+        call("resample_weights", plan, draws(rng)),
+        call("resample_indices", offsets(rng, n), draws(rng)),
+        call("resample_quantile", np.sort(values[:, 0]), rng.choice([0, 0.3, 1]), draws(rng)),
+        call("keyed_poisson_sums", keys, values, 7, size(rng, 65)),
+        *(call("distinct_rows", np.sign(values), size(rng)) or ()),
+        call("random_words", 7, rng.integers(2**32, size=4).tolist(), size(rng)),
+    )
+
+
+def resampled(rng, call, statistic, n):
+    many = call("resample_statistic", design(rng, call, n), statistic, draws(rng, 3))
+    return many, call("WeightedStatistic.at", statistic, rng.poisson(size=n).astype(float))
+
+
+def order_statistics(rng, call):
+    n, bins = size(rng), size(rng, 65)
+    ordered, slot = np.sort(rng.normal(size=n)), rng.permutation(n)
+    x, y = np.sort(ranks(rng, n)), ranks(rng, n)
+    statistics = (
+        call("quantile", ordered, slot if rng.integers(2) else None, rng.choice([0, 0.3, 1])),
+        call("trimmed_mean", ordered, slot if rng.integers(2) else None, rng.choice([0, 0.25])),
+        call("spearman", x, y, slot),
+        call("kendall", x, y, slot),
+        call("auc", 2 * y + rng.integers(2, size=n), slot),
+        call("binned_sums", rng.integers(bins, size=n), slot, bins),
+    )
+    found = [part for one in statistics for part in resampled(rng, call, one, n)]
+    return *found, call("concordance", x, y)
+
+
+def permutations(rng, call):
+    n, models, pairs = size(rng), size(rng, 17), size(rng, 65)
+    values, strata = rng.normal(size=(n, rng.choice([1, 2, 3, 5, 9, 17]))), offsets(rng, n)
+    contrasts = (*rng.integers(models, size=(2, pairs)), *rng.random((2, pairs)))
+    return (
+        call("subset_sums", values, None, draws(rng, size(rng, 65))),
+        call("subset_sums", values, int(rng.choice([0, 1, n // 2, n])), draws(rng)),
+        call("shuffled_indices", strata, draws(rng)),
+        call("shuffled_products", strata, values[:, 0], values[:, -1], draws(rng)),
+        *call("max_t", rng.normal(size=(size(rng, 257), models)), *contrasts),
+    )
+
+
+def strengths(rng, call):
+    n, models, cells, extra = size(rng, 129), size(rng, 33), size(rng, 65), rng.integers(3)
+
+    def start(count):
+        return np.zeros(count), np.zeros(count), np.ones(count), np.eye(count) / n
+
+    battles = (rng.integers(cells, size=n), rng.permutation(n), rng.random(n))
+    sides = (*rng.integers(models, size=(2, cells)), rng.normal(size=(cells, extra)))
+    paired = call("bradley_terry", *battles, *sides, start(models + extra))
+    tiers, entrants = offsets(rng, n), rng.integers(models, size=n)
+    contests = offsets(rng, len(tiers) - 1)
+    slot = rng.integers(n, size=len(contests) - 1)
+    listed = call("plackett_luce", slot, contests, tiers, entrants, start(models))
+    return *resampled(rng, call, paired, n), *resampled(rng, call, listed, n)
+
+
+def tournaments(rng, call):
+    count, benchmarks, models = size(rng, 5), size(rng, 9), size(rng, 129)
+    tables = rng.integers(9, size=(rng.choice([1, count]), benchmarks, models)).astype(float)
+    repeats = rng.poisson(size=(count, benchmarks)).astype(float)
+    rules = size(rng, 65), int(rng.integers(3))
+    weights = rng.poisson(size=(models, size(rng, 33))).astype(float)
+    return (
+        call("swiss_points", tables, repeats, *rules, draws(rng, count)),
+        call("count_votes", np.where(tables > 0, tables, np.nan), repeats),
+        call("count_pairs_apart", tables[0], 4 * rng.random(models * (models - 1) // 2)),
+        call("correlations", *rng.integers(9, size=(2, models)).astype(float), weights),
+    )
+
+
+def ngrams(rng, call):
+    vocabulary, depth = int(rng.choice([1, 3, 2**16, 2**17])), size(rng, 64)
+    shape, dtype = (size(rng, 5), size(rng)), "u2" if vocabulary <= 2**16 else "u4"
+    tokens = (vocabulary - 1 - rng.integers(min(vocabulary, 40), size=shape)).astype(dtype)
+    positions, text = np.empty(tokens.size, "u4"), np.append(tokens[0, -70:].astype(int), -1)
+    call("sort_positions", tokens, depth, positions, vocabulary)
+    return (call("count_matches", tokens, depth, positions, text, 1, size(rng), size(rng, 9)),)
+
+
+def fits(rng, call):
+    x, count = 1 + rng.random((1, size(rng, 257))), size(rng, 5)
+    # (exp(p0 + p1 log x) - x) / x
+    nodes = [(0, 0, 0), (0, 1, 1), (1, 0, 0), (7, 2, 2), (4, 1, 3), (2, 0, 4), (6, 5, 5)]
+    nodes = np.array([*nodes, (3, 6, 2), (5, 7, 2)])
+    bounds, weights = np.array([[-3.0, -3], [3, 3]]), rng.poisson(size=(count, x.size)) * 1.0
+    return (call("fit_many", nodes, x, bounds, 0.1, np.zeros((1, 2)), x - 1, weights),)
+
+
+# Log-likelihoods round differently at each vector width. Nothing that is resampled may.
+ROUNDED = [summaries, divergences]
+EXACT = [bootstraps, order_statistics, permutations, strengths, tournaments, ngrams, fits]
+
+
+def plain_call(name, *arguments):
+    owner, _, method = name.partition(".")
+    return (getattr(getattr(core, owner), method) if method else getattr(core, owner))(*arguments)
+
+
+def spoil(rng, value):
+    if isinstance(value, tuple | list):
+        place = rng.integers(len(value))
+        return (*value[:place], spoil(rng, value[place]), *value[place + 1 :])
+    if isinstance(value, int):  # Counts stay small or become absurd: in between is only slow.
+        choices = [0, -1, 1, value - 1, value + 1, -(2**63), 2**63 - 1, 2**64, None]
+    elif isinstance(value, float):
+        choices = ODD_FLOATS
+    elif isinstance(value, np.ndarray) and value.size:
+        is_float = value.dtype.kind == "f"
+        odd = ODD_FLOATS if is_float else [-1, 0, int(value.max()) + 1, 2**62, -(2**63)]
+        marked = value.copy()
+        marked.flat[rng.integers(value.size, size=rng.choice([1, value.size]))] = rng.choice(
+            np.array(odd).astype(value.dtype)
+        )
+        choices = [marked] * 6 + [value[::-1], value.T, value[None], value.ravel(), None, "text"]
+        choices += [
+            part.copy() for part in (value[:-1], value[..., :-1], value[:0], value[..., :0])
+        ]
+        choices += [np.concatenate([value, value]), np.array(value.flat[0])]
+        choices += [value.astype(rng.choice(["?", "u1", "i2", "f2", "f4", ">f8", "O", "i8"]))]
+    else:
+        choices = [None, 1, np.zeros(3), np.zeros(0)]
+    return choices[rng.integers(len(choices))]
+
+
+def spoiling_call(rng, name, *arguments):
+    with contextlib.suppress(ValueError, TypeError), np.errstate(all="ignore"):
+        spoilt = spoil(rng, arguments)
+        if (result := plain_call(name, *spoilt)) is not None and rng.integers(4) == 0:
+            return result  # Whatever is accepted must also be safe to use.
+    return plain_call(name, *arguments)
+
+
+@pytest.fixture
+def isas():
+    before = core.active_isa()
+    yield core.supported_isas()
+    core.force_isa(before)
+
+
+@pytest.mark.parametrize("scenario", ROUNDED + EXACT)
+def test_every_instruction_set_agrees_with_the_scalar_path(scenario, seeds, isas):
+    tolerance = 0.01 if scenario in ROUNDED else 0  # One step of bfloat16.
+    for seed in seeds(40):
+        found = {}
+        for isa in isas:
+            core.force_isa(isa)
+            found[isa] = scenario(np.random.default_rng(seed), plain_call)
+        expected = found.pop("scalar")
+        for isa, arrays in found.items():
+            for one, other in zip(arrays, expected, strict=True):
+                assert np.allclose(one, other, tolerance, tolerance / 100, equal_nan=True), isa
+
+
+@pytest.mark.parametrize("scenario", ROUNDED + EXACT)
+def test_a_spoilt_argument_gives_a_result_or_a_clear_error(scenario, seeds, isas):
+    finished = 0
+    for seed in seeds(60):
+        core.force_isa(isas[seed % len(isas)])
+        rng = np.random.default_rng(seed)
+        with contextlib.suppress(ValueError, TypeError):
+            finished += bool(scenario(rng, partial(spoiling_call, rng)))
+    assert finished
+
+
+def test_every_entry_has_a_scenario():
+    called = set()
+
+    def call(name, *arguments):
+        called.add(name.partition(".")[0])
+        return plain_call(name, *arguments)
+
+    for scenario in ROUNDED + EXACT:
+        scenario(np.random.default_rng(0), call)
+    settings = ("thread", "isa", "cgroup")  # tests/runtime has these.
+    entries = {name for name in dir(core) if not any(word in name.lower() for word in settings)}
+    assert {name for name in entries if not name.startswith("_")} == called
