@@ -110,7 +110,7 @@ def test_a_killed_worker_costs_only_its_cell_and_failures_spare_the_rest(cluster
         return {"size": np.array([1 // (name != "raises") * len(name)])}
 
     names = ["a", "killed", "raises", "doomed", "bb"]
-    found = dict(zip(names, cluster.map(work, [(n,) for n in names], str(tmp_path)), strict=True))
+    found = dict(zip(names, cluster._map(work, [(n,) for n in names], str(tmp_path)), strict=True))
     assert [found[name]["size"].item() for name in ("a", "killed", "bb")] == [1, 6, 2]
     assert "ZeroDivisionError" in found["raises"].reason
     assert "WorkerCrashedError" in found["doomed"].reason
@@ -159,7 +159,13 @@ def test_many_models_are_scored_on_many_tasks(cluster, processes, tmp_path, caps
     np.testing.assert_allclose(found.to_arrow()["score"], local.to_arrow()["score"], atol=1e-4)
 
     flags = [f"--model={model}" for model in models] + [f"--task={task}" for task in tasks]
-    flags += ["--ray", "--store", str(tmp_path / "cells"), "--save", str(tmp_path / "out.parquet")]
+    flags += [
+        "--ray",
+        "--store",
+        str(tmp_path / "cells"),
+        "--output",
+        str(tmp_path / "out.parquet"),
+    ]
     assert main(["sweep", *flags]) == 0
     assert "found 4 in" in capsys.readouterr().err
     assert surescore.read(tmp_path / "out.parquet").to_arrow().equals(found.to_arrow())

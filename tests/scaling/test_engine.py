@@ -19,7 +19,7 @@ def estimates(found):
 
 
 def own_law(formula, **options):
-    parameters = {"a": Parameter([1], 0), "b": Parameter([1, 2], log=True)}
+    parameters = {"a": Parameter([1], low=0), "b": Parameter([1, 2], log=True)}
     return Law(
         name="own", formula=formula, inputs=["x"], output="y", parameters=parameters, **options
     )
@@ -203,7 +203,15 @@ def test_the_commands_other_studies(run):
     rows = [
         (a, 0.1 + 0.9 / (1 + np.exp(3 - 6 * a)), a**2, 1 - a) for a in np.linspace(0.1, 0.9, 20)
     ]
-    found = run("a;t;b;c", rows, "--law", "observational", "--target", "t", "--benchmarks", "a,b,c")
+    found = run(
+        "a;t;b;c",
+        rows,
+        "--law",
+        "observational",
+        "--target",
+        "t",
+        *(f"--benchmark={name}" for name in "abc"),
+    )
     assert found["backtest_error"] < 1e-3
     rows = [
         (n, d, gap, 1 + 9 / n**0.5 + 9 / d**0.5 + (gap - 0.2) ** 2)

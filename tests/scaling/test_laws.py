@@ -8,7 +8,7 @@ import pytest
 
 from surescore import InputError, scaling
 from surescore.report._blocks import Chart
-from surescore.scaling._catalogue import annealing_areas
+from surescore.scaling._annealing import annealing_areas
 from surescore.scaling._observational import Components
 
 TRIALS, FEW = 40, {"n_resamples": 200, "holdout": 0}
@@ -124,7 +124,9 @@ def test_exact_data_gives_the_true_parameters(name):
         LAWS[name][3], rel=1e-4
     )
     assert found.backtest_error < 1e-5
-    (chart,) = (block for block in found.report().sections[0].blocks if isinstance(block, Chart))
+    (chart,) = (
+        block for block in found.report()._layout.sections[0].blocks if isinstance(block, Chart)
+    )
     assert len(chart.curves[0].low) == len(chart.curves[0].x) > 1
 
 
@@ -246,16 +248,16 @@ def optimisers(noise=0.0, seed=0):
 
 def test_speedups_their_trend_and_flips():
     found = scaling.efficiency(optimisers(), baseline="adamw", n_resamples=50)
-    assert [row["speedup"].estimate for row in found.speedups] == pytest.approx(
-        [2] * 5 + [2 / 3] * 5
-    )
+    assert [row.speedup.estimate for row in found.speedups] == pytest.approx([2] * 5 + [2 / 3] * 5)
     assert found.trends["rival"].estimate == pytest.approx(1 / 3)
-    assert found.flips == [{"recipe": "adamw", "overtakes": "rival", "params": 1e9, "tokens": 1}]
+    assert found.to_dict()["flips"] == [
+        {"recipe": "adamw", "overtakes": "rival", "params": 1e9, "tokens": 1}
+    ]
     runs = [
         scaling.efficiency(optimisers(0.002, seed), baseline="adamw", n_resamples=200)
         for seed in range(TRIALS)
     ]
-    assert np.mean([covers(row["speedup"], 2) for run in runs for row in run.speedups[:5]]) >= 0.88
+    assert np.mean([covers(row.speedup, 2) for run in runs for row in run.speedups[:5]]) >= 0.88
     assert np.mean([covers(run.trends["rival"], 1 / 3) for run in runs]) >= 0.85
 
 
@@ -263,7 +265,7 @@ def test_a_loss_below_the_baselines_asymptote():
     table = optimisers()
     table.loc[len(table) - 1, "loss"] = 2.9
     found = scaling.efficiency(table, baseline="adamw", n_resamples=50)
-    assert found.speedups[-1]["speedup"].estimate == np.inf
+    assert found.speedups[-1].speedup.estimate == np.inf
     assert "no amount of data matches: 1" in found.warnings[-1]
 
 
@@ -340,7 +342,7 @@ def test_an_order_that_is_the_same_at_each_size_does_not_flip_with_size():
     gain = np.where(table.recipe == "adamw", 1, np.where(table.tokens < 3, 1.5, 0.8))
     table["loss"] = 3 + (table.tokens * gain) ** -0.5
     flips = scaling.efficiency(table, baseline="adamw", n_resamples=20).flips
-    assert [(flip["recipe"], flip["tokens"]) for flip in flips] == [("adamw", 4)] * 2
+    assert [(flip.recipe, flip.tokens) for flip in flips] == [("adamw", 4)] * 2
 
 
 def test_efficiency_says_what_weakens_it():

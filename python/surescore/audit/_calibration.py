@@ -11,6 +11,7 @@ from surescore.audit import _checks
 from surescore.audit._inference import Resampler, Z, share
 from surescore.audit._result import Audit, headline, verdict
 from surescore.resampling import CalibrationError, FunctionOfSums
+from surescore.resampling._shared import bin_of
 from surescore.results import Estimate
 
 _BATCH_VALUES = 1 << 21
@@ -27,14 +28,15 @@ def calibration(
     """
     outcome = _checks.binary("correct", correct)
     stated = _checks.probabilities("confidence", confidence, count=len(outcome))
-    resampler, statistic = Resampler(n_resamples, rng), CalibrationError(bins)
+    resampler, bins = Resampler(n_resamples, rng), int(CalibrationError(bins).bins)
     brier, excess = (
         resampler.interval((stated - outcome) ** 2),
         resampler.interval(stated - outcome),
     )
+    n_resamples = resampler.n_resamples
     by_confidence = np.argsort(stated, kind="stable")
     outcome, stated = outcome[by_confidence], stated[by_confidence]
-    starts = np.unique(statistic._bin_of(stated), return_index=True)[1]
+    starts = np.unique(bin_of(stated, bins), return_index=True)[1]
     error = float(np.abs(np.add.reduceat(outcome - stated, starts)).sum() / len(stated))
 
     generator, null = np.random.default_rng(resampler.seed), np.empty(n_resamples)

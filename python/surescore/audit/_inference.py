@@ -12,6 +12,7 @@ from surescore._checks import Rng, seed_from
 from surescore._errors import SurescoreWarning, quietly
 from surescore.comparison._shared import wilson_interval
 from surescore.resampling import bootstrap, permutation_test
+from surescore.resampling._shared import check_resamples
 from surescore.results import Estimate
 
 Z = float(special.ndtri(0.975))
@@ -22,7 +23,7 @@ class Resampler:
     """Runs an audit's resampling under one seed, and gathers its warnings."""
 
     def __init__(self, n_resamples: int, rng: Rng) -> None:
-        self.n_resamples, self.seed = n_resamples, seed_from(rng)
+        self.n_resamples, self.seed = check_resamples(n_resamples), seed_from(rng)
         self.notes: list[str] = []
 
     def bootstrap(self, data: Any, statistic: Any = "mean", **options: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import surescore
 from surescore._errors import InputError
-from surescore.cli._audit_tables import Subcommand, option
+from surescore.cli._audit_subcommand import Subcommand, option
 from surescore.cli._console import progress_bar
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ def _entropy(args: Namespace, table: Columns) -> Audit:
             prompt_tokens=args.prompt_tokens,
             new_tokens=args.new_tokens,
             temperatures=args.temperature or [1.0],
-            seed=args.seed,
+            rng=args.seed,
             progress=progress,
         )
     return surescore.audit.entropy_calibration(**columns, rng=args.seed)

@@ -64,7 +64,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--contested", **pairs, help="fairness: a model's params, tokens, loss and gap")
     add("--baseline", metavar="RECIPE", help="efficiency: the recipe to compare with")
     add("--target", metavar="HEADER", help="observational: the score to predict")
-    add("--benchmarks", metavar="HEADER,...", help="observational: the scores to predict from")
+    add(
+        "--benchmark",
+        action="append",
+        default=[],
+        metavar="HEADER",
+        help="observational: a score to predict from; may be repeated",
+    )
     add("--drop-highest", type=int, default=0, metavar="N", help="leave out the N highest outputs")
     add(
         "--holdout",
@@ -86,8 +92,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _study(args: argparse.Namespace) -> Study:
-    scaling, benchmarks = surescore.scaling, (args.benchmarks or "").split(",")
-    law, table = _read(args, [args.target, *benchmarks] if args.target and args.benchmarks else [])
+    scaling, benchmarks = surescore.scaling, args.benchmark
+    law, table = _read(args, [args.target, *benchmarks] if args.target and benchmarks else [])
     options = {
         "n_resamples": args.resamples,
         "rng": args.seed,
@@ -95,8 +101,8 @@ def _study(args: argparse.Namespace) -> Study:
     }
     if (law == "efficiency") != (args.baseline is not None):
         raise InputError("--law efficiency and --baseline go together")
-    if not (law == "observational") == bool(args.target) == bool(args.benchmarks):
-        raise InputError("--law observational, --target and --benchmarks go together")
+    if not (law == "observational") == bool(args.target) == bool(benchmarks):
+        raise InputError("--law observational, --target and --benchmark go together")
     if law == "efficiency":
         if args.predict or args.fix or args.budget or args.contested or args.drop_highest:
             raise InputError("--law efficiency takes no option that changes or queries one fit")

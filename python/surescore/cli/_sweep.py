@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--model", action="append", default=[], help="a model to score; may be repeated")
     add("--task", action="append", default=[], metavar="FILE", help="a task; may be repeated")
     add("--gpus-per-model", type=float, default=0, metavar="N", help="default: 0")
-    add("--save", metavar="FILE", help="save those scores as Parquet")
+    add("-o", "--output", metavar="FILE", help="save those scores as Parquet")
     add_shared_arguments(parser)
     add_output_arguments(parser)
 
@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from surescore.sweeps import sweep
 
-    scores_first = bool(args.model or args.task or args.save or args.gpus_per_model)
+    scores_first = bool(args.model or args.task or args.output or args.gpus_per_model)
     if scores_first and not (args.model and args.task and args.ray is not None and not args.files):
         raise InputError("scoring needs --model, --task and --ray, and takes no result files")
     with collecting_warnings() as notes, workers_for(args) as workers:
@@ -77,9 +77,9 @@ def _score(args: argparse.Namespace, cluster: "RayCluster") -> "Results":
     from surescore.scoring._shared import check_output
 
     tasks = [Task(path) for path in args.task]
-    for task in tasks if args.save else ():
-        check_output(args.save, task)
+    for task in tasks if args.output else ():
+        check_output(args.output, task)
     results = cluster.score(args.model, tasks, gpus_per_model=args.gpus_per_model)
-    if args.save:
-        results.write(args.save)
+    if args.output:
+        results.write(args.output)
     return results

@@ -4,7 +4,8 @@
 they are named for.
 """
 
-from surescore.integrations._evaluator import CheckpointScore, DifferenceFromBest, Evaluator
+from surescore.integrations._checkpoint import CheckpointScore, DifferenceFromBest
+from surescore.integrations._evaluator import Evaluator
 from surescore.integrations._ray import RayCluster
 
 __all__ = ["CheckpointScore", "DifferenceFromBest", "Evaluator", "RayCluster"]

@@ -4,7 +4,6 @@ import dataclasses
 import logging
 import math
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +11,8 @@ import pyarrow.compute as pc
 
 from surescore._checks import check_range, whole_number
 from surescore._errors import InputError
-from surescore._records import Record
 from surescore.comparison import compare
+from surescore.integrations._checkpoint import CheckpointScore, DifferenceFromBest
 from surescore.io import read
 from surescore.results import Results
 from surescore.scoring._shared import (
@@ -28,64 +27,6 @@ from surescore.scoring._shared import (
 )
 
 _logger = logging.getLogger("surescore")
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class DifferenceFromBest(Record):
-    """A checkpoint less the best one before it, which was at `step`, paired by item."""
-
-    step: int
-    estimate: float
-    low: float
-    high: float
-    p_value: float
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class CheckpointScore(Record):
-    """A checkpoint's score with its interval.
-
-    Attributes:
-        from_best: The difference from the best earlier checkpoint; None for the first.
-        is_best: Whether the estimate is better than every earlier one, really or by chance.
-    """
-
-    benchmark: str
-    metric: str
-    step: int
-    n_items: int
-    estimate: float
-    low: float
-    high: float
-    from_best: DifferenceFromBest | None
-    is_best: bool
-    warnings: tuple[str, ...]
-
-    def to_logs(self) -> dict[str, float]:
-        """Return the numbers under flat names, for an experiment tracker."""
-        name = f"{self.benchmark}_{self.metric}"
-        logs = {name: self.estimate, f"{name}_low": self.low, f"{name}_high": self.high}
-        if best := self.from_best:
-            logs |= {
-                f"{name}_diff": best.estimate,
-                f"{name}_diff_low": best.low,
-                f"{name}_diff_high": best.high,
-                f"{name}_diff_p_value": best.p_value,
-                f"{name}_diff_from_step": best.step,
-            }
-        return logs
-
-    def __str__(self) -> str:
-        text = (
-            f"step {self.step}: {self.benchmark} {self.metric} "
-            f"{self.estimate:.4g} [{self.low:.4g}, {self.high:.4g}]"
-        )
-        if best := self.from_best:
-            text += (
-                f", {best.estimate:+.3g} [{best.low:+.3g}, {best.high:+.3g}] "
-                f"from step {best.step} (p = {best.p_value:.2g})"
-            )
-        return text
 
 
 class Evaluator:

@@ -106,13 +106,13 @@ def _complete(
     if shard is not None:
         if not isinstance(shard, VocabShard) or not is_tensor(values):
             raise TypeError(f"{op}: shard must be a VocabShard, and needs tensors")
-        if shard.size != width:
-            raise InputError(f"{op}: this rank's shard has {shard.size} tokens, but got {width}")
+        if shard._size != width:
+            raise InputError(f"{op}: this rank's shard has {shard._size} tokens, but got {width}")
     request = Request(
         _checks.transform(op, options.logit_scale, options.softcap, options.temperature),
         _checks.ignore_index(op, options.ignore_index),
-        0 if shard is None else shard.first_token,
-        width if shard is None else shard.vocabulary,
+        0 if shard is None else shard._first_token,
+        width if shard is None else shard._vocabulary,
         details,
         mean,
     )

@@ -25,15 +25,15 @@ class VocabShard:
 
         if not (dist.is_available() and dist.is_initialized()):
             raise InputError("VocabShard: call torch.distributed.init_process_group first")
-        self.size = operator.index(size)
-        self.group = group
-        self.sizes = [0] * dist.get_world_size(group)
-        dist.all_gather_object(self.sizes, self.size, group)
-        if min(self.sizes) < 1:
-            raise InputError(f"VocabShard: every rank needs a token, but sizes are {self.sizes}")
-        self.first_token = sum(self.sizes[: dist.get_rank(group)])
-        self.vocabulary = sum(self.sizes)
+        self._size = operator.index(size)
+        self._group = group
+        self._sizes = [0] * dist.get_world_size(group)
+        dist.all_gather_object(self._sizes, self._size, group)
+        if min(self._sizes) < 1:
+            raise InputError(f"VocabShard: every rank needs a token, but sizes are {self._sizes}")
+        self._first_token = sum(self._sizes[: dist.get_rank(group)])
+        self._vocabulary = sum(self._sizes)
 
     def __repr__(self) -> str:
-        end = self.first_token + self.size
-        return f"VocabShard(tokens {self.first_token} to {end - 1} of {self.vocabulary})"
+        end = self._first_token + self._size
+        return f"VocabShard(tokens {self._first_token} to {end - 1} of {self._vocabulary})"

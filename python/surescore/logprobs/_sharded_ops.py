@@ -35,9 +35,11 @@ class _Summarise(torch.autograd.Function):
         shard: VocabShard,
     ) -> Tensor:
         local = _ops.summarise(values, weight, bias, targets, request)
-        parts = [torch.empty_like(local) for _ in shard.sizes]
-        dist.all_gather(parts, local, group=shard.group)
-        shares = torch.stack([local.new_full((), size / shard.vocabulary) for size in shard.sizes])
+        parts = [torch.empty_like(local) for _ in shard._sizes]
+        dist.all_gather(parts, local, group=shard._group)
+        shares = torch.stack(
+            [local.new_full((), size / shard._vocabulary) for size in shard._sizes]
+        )
         joined = join(torch.stack(parts), shares, request)
         summary = torch.where(targets != request.ignore_index, joined, 0.0)
         inputs = (values, weight, bias, targets, *_ops.pack(request))
@@ -50,5 +52,5 @@ class _Summarise(torch.autograd.Function):
         at_values, at_weight, at_bias = _ops.input_gradients(ctx, upstream)
         if at_values is not None and ctx.shares_values:
             at_values = at_values.to(torch.promote_types(at_values.dtype, torch.float32))
-            dist.all_reduce(at_values, group=ctx.shard.group)
+            dist.all_reduce(at_values, group=ctx.shard._group)
         return at_values, at_weight, at_bias, None, None, None

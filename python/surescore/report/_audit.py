@@ -6,14 +6,23 @@ from typing import Any
 
 from surescore.audit import Audit
 from surescore.comparison._shared import counted
-from surescore.report._blocks import Block, Cell, Chart, Curve, Point, PValue, Section, Table
-from surescore.report._report import Report
+from surescore.report._blocks import (
+    Block,
+    Cell,
+    Chart,
+    Curve,
+    Layout,
+    Point,
+    PValue,
+    Section,
+    Table,
+)
 from surescore.results import Estimate
 
 _ROWS_SHOWN = 30
 
 
-def build(result: Audit) -> Report:
+def build(result: Audit) -> Layout:
     main = Estimate(result.estimate, result.low, result.high)
     rows: list[list[Cell]] = [[result.statistic, _cell(main)]]
     if result.p_value is not None:
@@ -32,7 +41,7 @@ def build(result: Audit) -> Report:
     )
     methods = f"{result.method} Intervals are at 95%; n = {result.n_items:,}{drawn}."
     title = result.audit.replace("_", " ").capitalize()
-    return Report(
+    return Layout(
         f"Audit: {title.lower()}",
         [Section(title, result.finding, blocks)],
         methods,

@@ -121,3 +121,19 @@ class Section:
     title: str
     answer: str
     blocks: Sequence[Block] = ()
+
+
+@dataclass(frozen=True)
+class Layout:
+    title: str
+    sections: Sequence[Section]
+    methods: str
+    warnings: Sequence[str] = ()
+
+
+def table_of(
+    title: str, header: Sequence[str], rows: Sequence[Sequence[Cell]], *, brief: int | None = None
+) -> Table:
+    """Make a table without the columns that are empty."""
+    kept = [i for i in range(len(header)) if any(row[i] is not None for row in rows)]
+    return Table(title, [header[i] for i in kept], [[row[i] for i in kept] for row in rows], brief)

@@ -13,13 +13,14 @@ from surescore.report._blocks import (
     Curve,
     HeatMap,
     IntervalPlot,
+    Layout,
     PValue,
     Section,
     Signed,
     Table,
+    table_of,
 )
-from surescore.report._comparison_details import BRIEF, details, table_of
-from surescore.report._report import Report
+from surescore.report._comparison_details import BRIEF, details
 from surescore.report._scales import PALETTE
 from surescore.report._text import format_cell, format_level, format_p_value
 from surescore.report._verdict import methods, verdict
@@ -31,11 +32,11 @@ _BANDS_UP_TO = 4
 _GRID_TITLE = "Scores on each benchmark"
 
 
-def build(comparison: Comparison) -> Report:
+def build(comparison: Comparison) -> Layout:
     sections = [_benchmark(one, comparison) for one in comparison.benchmarks]
     if len(sections) > 1:
         sections.insert(0, _across(comparison))
-    return Report("Model comparison", sections, methods(comparison), comparison.warnings)
+    return Layout("Model comparison", sections, methods(comparison), comparison.warnings)
 
 
 def _benchmark(one: BenchmarkComparison, comparison: Comparison) -> Section:

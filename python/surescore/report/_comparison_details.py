@@ -1,20 +1,12 @@
 """The layout of a benchmark's flips, attempts, groups, costs and variants."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from surescore.comparison import BenchmarkComparison
 from surescore.comparison._shared import counted, listed
-from surescore.report._blocks import Block, Cell, Chart, Curve, Point, PValue, Signed, Table
+from surescore.report._blocks import Block, Chart, Curve, Point, PValue, Signed, Table, table_of
 
 BRIEF = 15
-
-
-def table_of(
-    title: str, header: Sequence[str], rows: Sequence[Sequence[Cell]], *, brief: int | None = None
-) -> Table:
-    """Make a table without the columns that are empty."""
-    kept = [i for i in range(len(header)) if any(row[i] is not None for row in rows)]
-    return Table(title, [header[i] for i in kept], [[row[i] for i in kept] for row in rows], brief)
 
 
 def details(one: BenchmarkComparison, axis: str) -> Iterator[Block]:

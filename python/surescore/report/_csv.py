@@ -1,21 +1,15 @@
 """A report's tables as one CSV file. The first two columns say which table a row is from."""
 
-from __future__ import annotations
-
 import csv
 import io
-from typing import TYPE_CHECKING
 
-from surescore.report._blocks import Cell, PValue, Signed, Table
+from surescore.report._blocks import Cell, Layout, PValue, Signed, Table
 from surescore.report._text import printable
 
-if TYPE_CHECKING:
-    from surescore.report._report import Report
 
-
-def render(report: Report) -> str:
+def render(layout: Layout) -> str:
     records = []
-    for section in report.sections:
+    for section in layout.sections:
         for table in (block for block in section.blocks if isinstance(block, Table)):
             for row in table.rows:
                 record = _fields("section", section.title) | _fields("table", table.title)

@@ -1,21 +1,17 @@
 """The layout of speed-ups over a baseline."""
 
-from collections.abc import Mapping
 from typing import Any
 
-from surescore.report._blocks import Block, IntervalPlot, Section, Table
-from surescore.report._report import Report
+from surescore.report._blocks import Block, IntervalPlot, Layout, Section, Table
 from surescore.report._text import format_level
-from surescore.scaling import Efficiency
+from surescore.scaling import Efficiency, Overtaking, Speedup
 
 
-def build(result: Efficiency) -> Report:
-    values = [row["speedup"].estimate for row in result.speedups]
+def build(result: Efficiency) -> Layout:
+    values = [row.speedup.estimate for row in result.speedups]
     span = f"{min(values):.3g} to {max(values):.3g}"
     answer = f"To reach the same loss, {result.baseline} needs {span} times the tokens."
-    rows: list[list[Any]] = [
-        [row["recipe"], _setting(row), row["speedup"]] for row in result.speedups
-    ]
+    rows: list[list[Any]] = [[row.recipe, _setting(row), row.speedup] for row in result.speedups]
     blocks: list[Block] = [Table("Speed-ups", ["recipe", "setting", "speed-up"], rows)]
     if bounded := [row for row in rows if row[2].high < 1e3]:
         labels = [f"{recipe}, {setting}" for recipe, setting, _ in bounded]
@@ -30,11 +26,11 @@ def build(result: Efficiency) -> Report:
             Table("Change with scale", header, [list(row) for row in result.trends.items()])
         )
     if result.flips:
-        flips = [[row["recipe"], row["overtakes"], _setting(row)] for row in result.flips]
+        flips = [[row.recipe, row.overtakes, _setting(row)] for row in result.flips]
         blocks.append(Table("Where the observed order flips", ["recipe", "overtakes", "at"], flips))
     level = format_level(result.confidence_level)
     methods = f"{result.method} Intervals are at {level}, with seed {result.seed}."
-    return Report(
+    return Layout(
         "Efficiency",
         [Section(f"Against {result.baseline}", answer, blocks)],
         methods,
@@ -42,5 +38,6 @@ def build(result: Efficiency) -> Report:
     )
 
 
-def _setting(row: Mapping[str, Any]) -> str:
-    return ", ".join(f"{row[name]:.3g} {name}" for name in ("params", "tokens") if row[name])
+def _setting(row: Speedup | Overtaking) -> str:
+    sizes = {"params": row.params, "tokens": row.tokens}
+    return ", ".join(f"{size:.3g} {name}" for name, size in sizes.items() if size)

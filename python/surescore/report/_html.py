@@ -1,47 +1,41 @@
 """A report as one self-contained page."""
 
-from __future__ import annotations
-
 from importlib.resources import files
-from typing import TYPE_CHECKING
 
-from surescore.report._blocks import Block, Table
+from surescore.report._blocks import Block, Layout, Table
 from surescore.report._svg import draw
 from surescore.report._text import Grid, escape_html
-
-if TYPE_CHECKING:
-    from surescore.report._report import Report
 
 _ROWS = 200  # A page has room for more than a terminal, since long tables scroll.
 _WARNINGS_OPEN = 6
 
 
-def render(report: Report) -> str:
+def render(layout: Layout) -> str:
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         '<meta http-equiv="Content-Security-Policy" '
         "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
-        f"<title>{escape_html(report.title)}</title></head>\n"
-        f'<body style="margin:0">{fragment(report)}</body></html>\n'
+        f"<title>{escape_html(layout.title)}</title></head>\n"
+        f'<body style="margin:0">{fragment(layout)}</body></html>\n'
     )
 
 
-def fragment(report: Report) -> str:
+def fragment(layout: Layout) -> str:
     """The page's content. Its styles apply to it alone, so a notebook can hold it."""
     style = files("surescore.report").joinpath("page.css").read_text(encoding="utf-8")
-    parts = [f'<style>{style}</style><div class="surescore"><h1>{escape_html(report.title)}</h1>']
-    for index, section in enumerate(report.sections):
+    parts = [f'<style>{style}</style><div class="surescore"><h1>{escape_html(layout.title)}</h1>']
+    for index, section in enumerate(layout.sections):
         parts.append(f"<h2>{escape_html(section.title)}</h2>")
         parts.append(f'<p class="answer">{escape_html(section.answer)}</p>')
-        if index == 0 and report.warnings:
-            items = "".join(f"<li>{escape_html(text)}</li>" for text in report.warnings)
+        if index == 0 and layout.warnings:
+            items = "".join(f"<li>{escape_html(text)}</li>" for text in layout.warnings)
             parts.append(
-                f"<details{' open' * (len(report.warnings) <= _WARNINGS_OPEN)}>"
-                f"<summary>Warnings ({len(report.warnings):,})</summary><ul>{items}</ul></details>"
+                f"<details{' open' * (len(layout.warnings) <= _WARNINGS_OPEN)}>"
+                f"<summary>Warnings ({len(layout.warnings):,})</summary><ul>{items}</ul></details>"
             )
         parts += map(_block, section.blocks)
-    return "\n".join([*parts, f"<h2>Methods</h2><p>{escape_html(report.methods)}</p></div>"])
+    return "\n".join([*parts, f"<h2>Methods</h2><p>{escape_html(layout.methods)}</p></div>"])
 
 
 def _block(block: Block) -> str:

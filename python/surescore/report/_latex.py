@@ -1,14 +1,7 @@
 """A report as LaTeX, with booktabs tables."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from surescore.report._blocks import Table
+from surescore.report._blocks import Layout, Table
 from surescore.report._text import Grid, printable
-
-if TYPE_CHECKING:
-    from surescore.report._report import Report
 
 _ESCAPES = str.maketrans(
     {mark: "\\" + mark for mark in "&%$#_{}"}
@@ -25,18 +18,18 @@ _ESCAPES = str.maketrans(
 )
 
 
-def render(report: Report) -> str:
+def render(layout: Layout) -> str:
     parts = [r"% Needs \usepackage{booktabs}."]
-    for section in report.sections:
+    for section in layout.sections:
         parts.append(_paragraph(section.title, section.answer))
         for block in section.blocks:
             if isinstance(block, str):
                 parts.append(_escape(block))
             elif isinstance(block, Table):
                 parts.append(_table(Grid.of(block)))
-    if report.warnings:
-        parts.append(_paragraph("Warnings", "; ".join(report.warnings)))
-    return "\n\n".join([*parts, _paragraph("Methods", report.methods)]) + "\n"
+    if layout.warnings:
+        parts.append(_paragraph("Warnings", "; ".join(layout.warnings)))
+    return "\n\n".join([*parts, _paragraph("Methods", layout.methods)]) + "\n"
 
 
 def _paragraph(title: str, text: str) -> str:

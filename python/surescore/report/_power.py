@@ -4,13 +4,11 @@ import numpy as np
 
 from surescore.comparison import BenchmarkPower, Power
 from surescore.comparison._shared import counted
-from surescore.report._blocks import Cell, Chart, Curve, Section
-from surescore.report._comparison_details import table_of
-from surescore.report._report import Report
+from surescore.report._blocks import Cell, Chart, Curve, Layout, Section, table_of
 from surescore.report._text import format_level
 
 
-def build(result: Power) -> Report:
+def build(result: Power) -> Layout:
     shared = f", shared among {result.comparisons:,} tests" if result.comparisons > 1 else ""
     methods = (
         f"Sizes are for a paired two-sided test at {1 - result.confidence_level:.3g}{shared}, with "
@@ -18,7 +16,7 @@ def build(result: Power) -> Report:
         "tests on few items need somewhat more."
     )
     sections = [_section(one, result) for one in result.benchmarks]
-    return Report("Statistical power", sections, methods, result.warnings)
+    return Layout("Statistical power", sections, methods, result.warnings)
 
 
 def _section(one: BenchmarkPower, result: Power) -> Section:
@@ -28,9 +26,8 @@ def _section(one: BenchmarkPower, result: Power) -> Section:
         items = counted(plan.items_needed, "item")
         claims.append(f"seeing a difference of {result.difference:g} takes {items}{each}")
     if one.n_items is not None:
-        claims.append(
-            f"the least that {one.n_items:,} items{each} can see is {plan.detectable:.3g}"
-        )
+        least = plan.detectable_difference
+        claims.append(f"the least that {one.n_items:,} items{each} can see is {least:.3g}")
     where = f"On {one.benchmark}, with" if one.benchmark else "With"
     answer = f"{where} {format_level(result.power)} power, {', and '.join(claims)}."
     if one.n_items and result.difference and one.run_variance:
@@ -40,13 +37,13 @@ def _section(one: BenchmarkPower, result: Power) -> Section:
             else " With those items no number of runs is enough."
         )
     rows: list[list[Cell]] = [
-        [row.runs, row.items_needed, row.detectable]
+        [row.runs, row.items_needed, row.detectable_difference]
         for row in sorted(one.plans, key=lambda row: row.runs)
     ]
     basis = f"From {one.basis}: one item's difference has a variance of {one.item_variance:.3g}" + (
         f", plus {one.run_variance:.3g} over the number of runs." if one.run_variance else "."
     )
-    size, gap = one.n_items or plan.items_needed, plan.detectable or result.difference
+    size, gap = one.n_items or plan.items_needed, plan.detectable_difference or result.difference
     assert size is not None and gap is not None  # noqa: PT018
     sizes = np.geomspace(max(size / 10, 1), size * 10, 50)
     curve = Curve(counted(plan.runs, "run"), sizes.tolist(), (gap * (size / sizes) ** 0.5).tolist())

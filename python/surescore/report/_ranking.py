@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 from surescore.comparison._shared import counted, listed
 from surescore.ranking import RankedModel, Ranking
-from surescore.report._blocks import Cell, IntervalPlot, Section, Signed, Table
-from surescore.report._comparison_details import table_of
-from surescore.report._report import Report
+from surescore.report._blocks import Cell, IntervalPlot, Layout, Section, Signed, Table, table_of
 from surescore.report._text import format_level
 
 _METHODS = {
@@ -23,7 +21,7 @@ _METHODS = {
 _ITEMS_SHOWN = 10
 
 
-def build(result: Ranking) -> Report:
+def build(result: Ranking) -> Layout:
     groups: dict[int, list[RankedModel]] = {}
     for one in result.models:
         groups.setdefault(one.group, []).append(one)
@@ -50,7 +48,7 @@ def build(result: Ranking) -> Report:
     )
     if result.simulation_error is not None:
         methods += f" Simulation adds a standard error of up to {result.simulation_error:.2g}."
-    return Report("Ranking", sections, methods, result.warnings)
+    return Layout("Ranking", sections, methods, result.warnings)
 
 
 def _standings(title: str, models: Sequence[RankedModel], scale: str) -> Section:

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from surescore.report._blocks import Block, Cell, Chart, Curve, Point, Section, Table
-from surescore.report._report import Report
+from surescore.report._blocks import Block, Cell, Chart, Curve, Layout, Point, Section, Table
 from surescore.report._text import format_level
 from surescore.results import Estimate
 from surescore.scaling import Fit
@@ -13,7 +12,7 @@ from surescore.scaling import Fit
 _MOST_POINTS, _ROWS_SHOWN = 2000, 8
 
 
-def build(result: Fit) -> Report:
+def build(result: Fit) -> Layout:
     parameters: list[list[Cell]] = [
         [name, value, value.standard_error, "not pinned down" if name in result.unpinned else None]
         for name, value in result.parameters.items()
@@ -27,9 +26,8 @@ def build(result: Fit) -> Report:
         )
     blocks.append(_chart(result))
     if result.backtest:
-        rows = [
-            [f"{row['scale']:.4g}", row["observed"], row["predicted"]]
-            for row in reversed(result.backtest)
+        rows: list[list[Cell]] = [
+            [f"{row.scale:.4g}", row.observed, row.predicted] for row in reversed(result.backtest)
         ]
         blocks.append(
             Table("Back-test", ["scale", "observed", "predicted"], rows, brief=_ROWS_SHOWN)
@@ -38,7 +36,7 @@ def build(result: Fit) -> Report:
         f"{result.method} They are at {format_level(result.confidence_level)}, from "
         f"{result.n_resamples:,} resamples with seed {result.seed}, and assume the law's form."
     )
-    return Report(
+    return Layout(
         "Scaling",
         [Section(f"The {result.law} law", result.finding, blocks)],
         methods,

@@ -4,9 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from surescore.comparison._shared import counted
-from surescore.report._blocks import Block, Cell, HeatMap, Section, Table
-from surescore.report._comparison_details import table_of
-from surescore.report._report import Report
+from surescore.report._blocks import Block, Cell, HeatMap, Layout, Section, Table, table_of
 from surescore.report._text import format_cell, format_level
 from surescore.results import Estimate
 from surescore.sweeps import BenchmarkQuality, Sweep
@@ -20,7 +18,7 @@ _ROWS_SHOWN = 10
 _MOST_IN_MATRIX = 150
 
 
-def build(result: Sweep) -> Report:
+def build(result: Sweep) -> Layout:
     methods = (
         f"Intervals are {format_level(result.confidence_level)} percentiles of "
         f"{result.n_resamples:,} resamples (seed {result.seed}): of items for separability, "
@@ -30,7 +28,7 @@ def build(result: Sweep) -> Report:
         "detectable difference has 80% power for a typical pair."
     )
     sections = [_quality(result), *_training(result), *_agreement(result), *_items(result)]
-    return Report("Benchmark sweep", sections, methods, result.warnings)
+    return Layout("Benchmark sweep", sections, methods, result.warnings)
 
 
 def _titles(names: Sequence[str]) -> list[str]:

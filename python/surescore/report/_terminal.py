@@ -1,29 +1,23 @@
 """A report as text for a terminal. Names are never cut short, nor read as markup."""
 
-from __future__ import annotations
-
 import textwrap
-from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 
-from surescore.report._blocks import Table
+from surescore.report._blocks import Layout, Table
 from surescore.report._text import Grid, printable
 
-if TYPE_CHECKING:
-    from surescore.report._report import Report
 
-
-def render(report: Report) -> str:
+def render(layout: Layout) -> str:
     parts = []
-    for section in report.sections:
+    for section in layout.sections:
         parts.append(printable(section.answer))
         for block in section.blocks:
             if isinstance(block, str):
                 parts.append(printable(block))
             elif isinstance(block, Table):
                 parts.append(_table(Grid.of(block)))
-    methods = textwrap.fill(printable(report.methods), 100, break_on_hyphens=False)
+    methods = textwrap.fill(printable(layout.methods), 100, break_on_hyphens=False)
     return "\n\n".join([*parts, methods])
 
 

@@ -17,11 +17,11 @@ from surescore.resampling._samples import Samples
 from surescore.resampling._shuffles import Shuffles
 from surescore.resampling._statistics import (
     Auc,
-    Difference,
+    Compiled,
+    CompiledDifference,
     Mean,
     Pearson,
     Spearman,
-    Statistic,
     signed_sums,
 )
 
@@ -47,12 +47,12 @@ class Null(ABC):
 
 
 def null_for(
-    statistic: Statistic | None, function: Vectorized, samples: Samples, arrangement: Arrangement
+    statistic: Compiled | None, function: Vectorized, samples: Samples, arrangement: Arrangement
 ) -> Null:
     if statistic is None:
         return _Recomputed(function, samples.arrays, arrangement)
     tables = samples.columns()
-    of_means = isinstance(statistic, Difference) and statistic.of_means
+    of_means = isinstance(statistic, CompiledDifference) and statistic.of_means
     null: Null
     if isinstance(arrangement, Swaps) and (of_means or isinstance(statistic, Mean)):
         null = _SignFlips(statistic.floats(tables), _precision(tables), arrangement, samples.device)
@@ -155,7 +155,7 @@ class _Products(Null):
     """Correlations and AUC, which a shuffle changes only through the sum of x times y."""
 
     def __init__(
-        self, statistic: Statistic, tables: list[Values], pairs: Pairings, device: Any
+        self, statistic: Compiled, tables: list[Values], pairs: Pairings, device: Any
     ) -> None:
         self._shuffles, self._device = Shuffles(pairs.stratum), device
         x, y = statistic.floats(tables)

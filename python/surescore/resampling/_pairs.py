@@ -22,7 +22,7 @@ _MOST_MODELS = 5000
 _LEAST_P_VALUE = float(np.finfo(float).tiny)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class AllPairsResult(Record):
     """Entry i of each array is for column ``a[i]`` minus column ``b[i]``.
 

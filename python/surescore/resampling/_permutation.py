@@ -15,7 +15,7 @@ from surescore.resampling._callables import Vectorized
 from surescore.resampling._draws import Draws
 from surescore.resampling._nulls import Null, null_for
 from surescore.resampling._results import PermutationTestResult, announce
-from surescore.resampling._statistics import Difference, Statistic, resolve
+from surescore.resampling._statistics import CompiledDifference, Statistic, resolve
 
 _TYPES = ("independent", "samples", "pairings")
 
@@ -59,7 +59,7 @@ def permutation_test(
     function = Vectorized.of(statistic, vectorized, batch)
     given = _samples.split(data, axis)
     compiled = resolve(statistic, len(given))
-    block = compiled.paired_samples if isinstance(compiled, Difference) else 1
+    block = compiled.paired_samples if isinstance(compiled, CompiledDifference) else 1
     paired = block if kind == "independent" else len(given)
     samples = _samples.prepare(given, axis=axis, block=paired, nan_policy=nan_policy)
     arrangement: Arrangement

@@ -15,7 +15,7 @@ class ConfidenceInterval(NamedTuple):
     high: Array
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class BootstrapResult(Record):
     """An estimate with its interval. Distributions have the resamples on their last axis.
 
@@ -43,7 +43,7 @@ class BootstrapResult(Record):
         return ConfidenceInterval(self.low, self.high)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class PermutationTestResult(Record):
     """A statistic with its p-value. The null distribution has the resamples on its first axis.
 

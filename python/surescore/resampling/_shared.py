@@ -5,9 +5,10 @@ from surescore.resampling._draws import Draws, batch_size
 from surescore.resampling._labels import checked as checked_labels
 from surescore.resampling._labels import encode as encode_labels
 from surescore.resampling._labels import group_members
-from surescore.resampling._options import check_result_size
+from surescore.resampling._options import check_resamples, check_result_size
 from surescore.resampling._ranking import BattleCells, Contests, Start, percentiles
 from surescore.resampling._samples import is_missing, to_numpy
+from surescore.resampling._statistics import bin_of
 from surescore.resampling._workers import Arrays, CellFunction, Failure, run_cells, spread
 
 __all__ = [
@@ -19,6 +20,8 @@ __all__ = [
     "Failure",
     "Start",
     "batch_size",
+    "bin_of",
+    "check_resamples",
     "check_result_size",
     "checked_labels",
     "encode_labels",

@@ -1,5 +1,6 @@
 """A Poisson bootstrap that takes its data in batches, on any number of machines."""
 
+from collections.abc import Callable
 from hashlib import blake2b
 from typing import Any, Self
 
@@ -14,7 +15,9 @@ from surescore.resampling import _labels, _options, _samples
 from surescore.resampling._draws import batch_size
 from surescore.resampling._results import BootstrapResult, announce
 from surescore.resampling._statistics import (
-    Difference,
+    CalibrationError,
+    CompiledDifference,
+    FunctionOfSums,
     PairedMeanDifference,
     SmoothStatistic,
     Statistic,
@@ -26,6 +29,12 @@ from surescore.resampling._summary import Description, Resampled, summarise
 # float64 holds exactly within a batch and int64 across batches, so no order of adding can matter.
 _DIGIT_BITS = 24
 _MOST_ITEMS = 2**35
+# It covers the state's layout, and the weights that a seed and a key give.
+_FORMAT_VERSION = 1
+_WITH_PARAMETERS: dict[str, Callable[..., Statistic]] = {
+    "CalibrationError": CalibrationError,
+    "FunctionOfSums": FunctionOfSums,
+}
 
 
 class StreamingBootstrap:
@@ -33,7 +42,8 @@ class StreamingBootstrap:
 
     Each item's weight in each resample depends only on the seed and the item's key, and sums are
     exact. So any split of the data over batches, processes or machines gives the same result, to
-    the bit. Items that share a key form a cluster. Instances can be pickled.
+    the bit. Items that share a key form a cluster. Instances can be pickled, and later releases
+    load those pickles.
 
     Args:
         statistic: ``"mean"``, ``"mean_difference"`` (paired), ``"ratio"``, ``"weighted_mean"``,
@@ -41,15 +51,18 @@ class StreamingBootstrap:
         rng: Instances that will be merged need the same seed.
     """
 
+    __module__ = "surescore"  # What pickles name, so that this file can move.
+
     def __init__(
         self, statistic: str | Statistic = "mean", *, n_resamples: int = 9999, rng: Rng = 0
     ) -> None:
         found = resolve(statistic)
-        if isinstance(found, Difference) and found.of_means:
+        if isinstance(found, CompiledDifference) and found.of_means:
             found = PairedMeanDifference()
         if not isinstance(found, SmoothStatistic) or not found.streams:
             raise InputError(
-                f"StreamingBootstrap takes a mean, a ratio or a FunctionOfSums, not {statistic!r}"
+                f"StreamingBootstrap takes a mean, a ratio or a FunctionOfSums; {statistic!r} "
+                "cannot be streamed"
             )
         self._statistic = found
         self._n_resamples = _options.check_resamples(n_resamples)
@@ -123,6 +136,37 @@ class StreamingBootstrap:
         result = summarise(found, about, lambda array: array.reshape(shape + array.shape[1:])[()])
         announce(result.warnings)
         return result
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Only built-in types, apart from a user's own function."""
+        return {
+            "format_version": _FORMAT_VERSION,
+            "statistic": self._statistic.name,
+            "parameters": dict(vars(self._statistic)),
+            "n_resamples": self._n_resamples,
+            "seed": self._seed,
+            "n_items": self._n_items,
+            "layout": self._layout,
+            "digits": {place: sums.astype("<i8").tobytes() for place, sums in self._digits.items()},
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if (version := state["format_version"]) > _FORMAT_VERSION:
+            raise InputError(
+                f"this StreamingBootstrap is in format version {version}, and this surescore reads "
+                f"up to version {_FORMAT_VERSION}. Upgrade surescore to load it"
+            )
+        name = state["statistic"]
+        statistic = (
+            _WITH_PARAMETERS[name](**state["parameters"]) if name in _WITH_PARAMETERS else name
+        )
+        empty = StreamingBootstrap(statistic, n_resamples=state["n_resamples"], rng=state["seed"])
+        vars(self).update(vars(empty))
+        self._n_items, self._layout = state["n_items"], state["layout"]
+        self._digits = {
+            place: np.frombuffer(sums, "<i8").astype(np.int64).reshape(-1, 1 + self._n_resamples)
+            for place, sums in state["digits"].items()
+        }
 
     def _settings(self) -> tuple[str, int, int]:
         return self._statistic.name, self._n_resamples, self._seed

@@ -1,8 +1,9 @@
 """Work cut into cells, which run here or on other machines with the same results."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -33,8 +34,11 @@ class WorkerError(OSError):
     """A cell failed, and the result needs all of them."""
 
 
-class Workers(Protocol):
-    def map(
+class Workers(ABC):
+    """What the ``workers`` options take: a `RayCluster`. It is not for users' subclasses."""
+
+    @abstractmethod
+    def _map(
         self, function: CellFunction, cells: Iterable[tuple[Any, ...]], *shared: Any
     ) -> list[Arrays | Failure]:
         """Return ``function(*shared, *cell)`` for each cell, in order."""
@@ -45,7 +49,7 @@ def run_cells(
 ) -> list[Arrays | Failure]:
     """Run every cell, whatever becomes of the others."""
     if workers is not None:
-        return workers.map(function, cells, *shared)
+        return workers._map(function, cells, *shared)
     outcomes: list[Arrays | Failure] = []
     for cell in cells:
         try:
@@ -60,7 +64,7 @@ def spread(workers: Workers | None, function: CellFunction, draws: Draws, *share
     if workers is None:
         return function(*shared, draws)
     parts = [(part,) for part in draws.batches(max(_LEAST_PART, -(-draws.size // _MOST_PARTS)))]
-    outcomes = workers.map(function, parts, *shared)
+    outcomes = workers._map(function, parts, *shared)
     done = [one for one in outcomes if not isinstance(one, Failure)]
     if failed := [one for one in outcomes if isinstance(one, Failure)]:
         raise WorkerError(

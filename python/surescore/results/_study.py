@@ -31,7 +31,7 @@ class Study(Record):
 
     def report(self) -> Report:
         """Lay the result out, for text, Markdown, LaTeX, CSV, HTML or matplotlib."""
-        report: Report = import_module(f"surescore.report.{self._layout}").build(self)
+        report: Report = import_module("surescore.report").Report(self)
         return report
 
     def _repr_html_(self) -> str:

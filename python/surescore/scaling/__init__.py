@@ -1,17 +1,21 @@
 """Scaling studies: fit a law, extrapolate, and say how sure."""
 
-from surescore.scaling._efficiency import Efficiency, efficiency
-from surescore.scaling._fit import Fit, ParameterEstimate, fit
+from surescore.scaling._efficiency import Efficiency, Overtaking, Speedup, efficiency
+from surescore.scaling._fit import fit
 from surescore.scaling._law import Law, Parameter
 from surescore.scaling._observational import observational
 from surescore.scaling._questions import compute_optimal, least_gap, limits
+from surescore.scaling._result import BacktestPoint, Fit, ParameterEstimate
 
 __all__ = [
+    "BacktestPoint",
     "Efficiency",
     "Fit",
     "Law",
+    "Overtaking",
     "Parameter",
     "ParameterEstimate",
+    "Speedup",
     "compute_optimal",
     "efficiency",
     "fit",

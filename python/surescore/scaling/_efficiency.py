@@ -1,7 +1,7 @@
 """How much more data a baseline needs to reach another recipe's loss."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from surescore._arrays import Floats
 from surescore._checks import Rng, seed_from
 from surescore._errors import InputError
+from surescore._records import Record
 from surescore.resampling._shared import check_result_size
 from surescore.results import Estimate, Study
 from surescore.scaling._catalogue import power_law
@@ -21,11 +22,31 @@ _FAR = 10
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class Speedup(Record):
+    """How many times this run's tokens the baseline needs to reach its loss."""
+
+    recipe: str
+    params: float | None
+    tokens: float
+    speedup: Estimate
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Overtaking(Record):
+    """The setting at which `recipe` is first seen ahead of another."""
+
+    recipe: str
+    overtakes: str
+    params: float | None
+    tokens: float
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Efficiency(Study):
     """Speed-ups in tokens, not in time.
 
     Attributes:
-        speedups: One for each run of a rival: its ``recipe``, ``params``, ``tokens``, ``speedup``.
+        speedups: One for each run of a rival.
         trends: For each rival, the factor by which its speed-up changes with ten times the params.
         flips: Pairs of recipes whose observed order changes between neighbouring settings.
     """
@@ -33,9 +54,9 @@ class Efficiency(Study):
     _layout = "_efficiency"
 
     baseline: str
-    speedups: Sequence[Mapping[str, Any]]
+    speedups: tuple[Speedup, ...]
     trends: Mapping[str, Estimate]
-    flips: Sequence[Mapping[str, Any]]
+    flips: tuple[Overtaking, ...]
     method: str
     confidence_level: float
     n_items: int
@@ -118,15 +139,15 @@ def efficiency(
             (trends[name],) = intervals(lambda factors=factors, **_: factors[:, None])
     return Efficiency(
         baseline=str(baseline),
-        speedups=[
-            {
-                "recipe": recipes[row],
-                "params": float(sizes[row]) or None,
-                "tokens": float(tokens[row]),
-                "speedup": value,
-            }
+        speedups=tuple(
+            Speedup(
+                recipe=recipes[row],
+                params=float(sizes[row]) or None,
+                tokens=float(tokens[row]),
+                speedup=value,
+            )
             for row, value in zip(rivals, intervals(lambda **_: draws[:, rivals]), strict=True)
-        ],
+        ),
         trends=trends,
         flips=_flips(recipes, sizes, tokens, loss),
         method="The baseline's power law, inverted at each rival's loss. A rival's runs are taken "
@@ -148,7 +169,7 @@ def _speedups(model: Model, tokens: Floats, loss: Floats, generator: np.random.G
         return np.asarray((law["A"] / excess) ** (1 / law["alpha"]) / tokens)
 
 
-def _flips(recipes: Any, sizes: Floats, tokens: Floats, loss: Floats) -> list[dict[str, Any]]:
+def _flips(recipes: Any, sizes: Floats, tokens: Floats, loss: Floats) -> tuple[Overtaking, ...]:
     losses: dict[str, dict[tuple[float, float], list[float]]] = {}
     for name, size, count, value in zip(
         recipes, sizes.tolist(), tokens.tolist(), loss, strict=True
@@ -169,6 +190,6 @@ def _flips(recipes: Any, sizes: Floats, tokens: Floats, loss: Floats) -> list[di
         for at in sorted(turns):
             leader, other = (a, b) if gaps[at] < 0 else (b, a)
             flips.append(
-                {"recipe": leader, "overtakes": other, "params": at[0] or None, "tokens": at[1]}
+                Overtaking(recipe=leader, overtakes=other, params=at[0] or None, tokens=at[1])
             )
-    return flips
+    return tuple(flips)

@@ -45,7 +45,7 @@ class Model:
         self.notes: list[str] = []
         self._count_points(output)
         self._targets = self.link(output)
-        self._bounds = np.array([p.internal([p.low, p.high]) for p in self.free.values()]).T
+        self._bounds = np.array([p._internal([p.low, p.high]) for p in self.free.values()]).T
         self._solver = Solver(self._linked, len(output), self._bounds)
         optima = self._search()
         self._residuals = self._targets - self._linked(optima[0].tolist())
@@ -131,7 +131,7 @@ class Model:
 
     def _search(self) -> Floats:
         """Return the best fit, then every other that is as good."""
-        grids = [p.internal(p.starts) for p in self.free.values()]
+        grids = [p._internal(p.starts) for p in self.free.values()]
         if math.prod(map(len, grids)) <= _MOST_STARTS:
             starts = np.array(list(itertools.product(*grids)))
         else:

@@ -1,8 +1,7 @@
-"""`fit`, and its result."""
+"""The `fit` function."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -11,60 +10,14 @@ import numpy as np
 from surescore._arrays import Floats
 from surescore._checks import Rng, fraction, seed_from, whole_number
 from surescore._errors import InputError
-from surescore.results import Estimate, Study
 from surescore.scaling._catalogue import LAWS
 from surescore.scaling._engine import Model
 from surescore.scaling._law import Law
+from surescore.scaling._result import BacktestPoint, Fit, ParameterEstimate
 from surescore.scaling._table import Columns, Table
 
 _BACKTEST_RESAMPLES = 500
 _LOOSE_RATIO = 100
-
-
-@dataclass(frozen=True, eq=False)
-class ParameterEstimate(Estimate):
-    standard_error: float
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Fit(Study):
-    """A fitted law. Intervals are for the curve itself, assuming that the law's form is right.
-
-    Attributes:
-        derived: Functions of the parameters, and the answers to any questions asked.
-        unpinned: The parameters that the data do not pin down.
-        backtest: The largest scales, as predicted by a fit to the rest.
-        backtest_error: Their mean absolute error, or NaN if they could not be predicted.
-        objective: The sum of the residuals' Huber losses.
-    """
-
-    _layout = "_scaling"
-
-    law: str
-    finding: str
-    parameters: Mapping[str, ParameterEstimate]
-    derived: Mapping[str, Estimate]
-    unpinned: tuple[str, ...]
-    backtest: Sequence[Mapping[str, Any]]
-    backtest_error: float
-    objective: float
-    converged: bool
-    method: str
-    confidence_level: float
-    n_items: int
-    n_resamples: int
-    seed: int
-    warnings: tuple[str, ...]
-    _model: Model = field(repr=False)
-    _scales: Floats = field(repr=False)
-    _observed: Floats = field(repr=False)
-
-    def predict(self, table: Any) -> list[Estimate]:
-        """Return the law's value and its interval at each row, as in ``predict({"x": "7B"})``."""
-        return self._model.predict(self._model.law._read_inputs(Table(table)))
-
-    def __repr__(self) -> str:
-        return self.report().to_text()
 
 
 def fit(
@@ -140,11 +93,9 @@ def fit(
             held = held[np.argsort(scales[held], kind="stable")]
             predictions = smaller.predict({name: x[held] for name, x in known_then.items()})
             backtest = [
-                {
-                    "scale": float(scales[row]),
-                    "observed": float(output[row]),
-                    "predicted": predicted,
-                }
+                BacktestPoint(
+                    scale=float(scales[row]), observed=float(output[row]), predicted=predicted
+                )
                 for row, predicted in zip(held, predictions, strict=True)
             ]
             notes += _misses(backtest, smaller)
@@ -157,8 +108,8 @@ def checked_resamples(count: int) -> int:
     return whole_number("n_resamples", count, low=20, high=10**6)
 
 
-def _misses(backtest: list[dict[str, Any]], model: Model) -> list[str]:
-    if lost := sum(math.isnan(row["predicted"].estimate) for row in backtest):
+def _misses(backtest: list[BacktestPoint], model: Model) -> list[str]:
+    if lost := sum(math.isnan(row.predicted.estimate) for row in backtest):
         return [
             f"The law extrapolates poorly: it is undefined at {lost} of {len(backtest)} "
             "held-out points."
@@ -167,10 +118,7 @@ def _misses(backtest: list[dict[str, Any]], model: Model) -> list[str]:
         observed, low, high = (
             model.link(np.array(values))
             for values in zip(
-                *(
-                    (row["observed"], row["predicted"].low, row["predicted"].high)
-                    for row in backtest
-                ),
+                *((row.observed, row.predicted.low, row.predicted.high) for row in backtest),
                 strict=True,
             )
         )
@@ -181,7 +129,7 @@ def _misses(backtest: list[dict[str, Any]], model: Model) -> list[str]:
 
 def _describe(
     model: Model,
-    backtest: list[dict[str, Any]],
+    backtest: list[BacktestPoint],
     notes: list[str],
     level: float,
     scales: Floats,
@@ -207,10 +155,10 @@ def _describe(
         )
         if name in model.free and (at_bound or wide or name in model.unidentified):
             unpinned.append(name)
-        parameters[name] = ParameterEstimate(found.estimate, low, high, error)
+        parameters[name] = ParameterEstimate(found.estimate, low, high, standard_error=error)
     if unpinned:
         notes.append(f"The data do not pin down {', '.join(unpinned)}; extrapolate with care.")
-    errors = [abs(row["predicted"].estimate - row["observed"]) for row in backtest]
+    errors = [abs(row.predicted.estimate - row.observed) for row in backtest]
     error = float(np.mean(errors)) if errors else math.nan
     finding = f"The {law.name} law was fitted to {len(observed):,} points"
     if not model.converged:
@@ -233,7 +181,7 @@ def _describe(
         parameters=parameters,
         derived={name: model.intervals(function)[0] for name, function in law.derived.items()},
         unpinned=tuple(unpinned),
-        backtest=backtest,
+        backtest=tuple(backtest),
         backtest_error=error,
         objective=model.objective,
         converged=model.converged,

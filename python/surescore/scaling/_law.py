@@ -1,7 +1,7 @@
 """What a law is: a formula, and bounds and starting points for its parameters."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from math import inf
 from typing import Any, ClassVar
 
@@ -25,6 +25,7 @@ class Parameter:
     """Fits begin at combinations of `starts`. With `log`, it is positive and moves by ratios."""
 
     starts: Sequence[float]
+    _: KW_ONLY
     low: float = -inf
     high: float = inf
     log: bool = False
@@ -35,7 +36,7 @@ class Parameter:
                 f"a parameter needs a start, positive with log, and low < high: {self}"
             )
 
-    def internal(self, values: Any) -> Floats:
+    def _internal(self, values: Any) -> Floats:
         return np.log(np.clip(values, 1e-100, 1e100)) if self.log else np.asarray(values, float)
 
 

@@ -10,8 +10,9 @@ from surescore._arrays import Floats
 from surescore._checks import whole_number
 from surescore._errors import InputError
 from surescore.scaling._catalogue import sigmoid
-from surescore.scaling._fit import Fit, fit
+from surescore.scaling._fit import fit
 from surescore.scaling._law import Law, Parameter
+from surescore.scaling._result import Fit
 from surescore.scaling._table import Columns, Table
 
 _IMPUTING_ROUNDS = 200
@@ -110,7 +111,11 @@ def observational(
         formula=formula,
         inputs=[f"S{k}" for k in numbers],
         output=target,
-        parameters={"b": Parameter((0.01, 0.15), 0, 0.2), "c": Parameter((-2, 0)), **weights},
+        parameters={
+            "b": Parameter((0.01, 0.15), low=0, high=0.2),
+            "c": Parameter((-2, 0)),
+            **weights,
+        },
         residuals="linear",
         benchmarks=list(benchmarks),
     )

@@ -11,7 +11,8 @@ from surescore._errors import InputError
 from surescore.results import Estimate
 from surescore.scaling._catalogue import optimal_split, power_law
 from surescore.scaling._engine import Model
-from surescore.scaling._fit import Fit, fit
+from surescore.scaling._fit import fit
+from surescore.scaling._result import Fit
 from surescore.scaling._table import Table
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from surescore._checks import whole_number
+from surescore._checks import Rng, seed_from, whole_number
 from surescore._errors import InputError
 from surescore.logprobs import token_logprobs, token_stats
 from surescore.scoring._engine import Progress
@@ -24,7 +24,7 @@ def measure_entropy(
     prompt_tokens: int = 128,
     new_tokens: int = 128,
     temperatures: Sequence[float] = (1.0,),
-    seed: int = 0,
+    rng: Rng = 0,
     progress: Progress | None = None,
 ) -> dict[str, NDArray[Any]]:
     """Return the columns that ``audit.entropy_calibration`` takes, for a causal Hugging Face model.
@@ -54,7 +54,7 @@ def measure_entropy(
     padded = torch.tensor(
         [row + [-100] * (length - len(row)) for row in rows], device=opened.device
     )
-    generator = torch.Generator(opened.device).manual_seed(seed)
+    generator = torch.Generator(opened.device).manual_seed(seed_from(rng))
     batches = [(heat, batch) for heat in temperatures for batch in torch.split(padded, _BATCH)]
     parts = []
     with opened.evaluating():

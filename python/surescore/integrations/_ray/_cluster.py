@@ -13,6 +13,7 @@ from surescore._extras import require
 from surescore.integrations._ray import _scoring
 from surescore.integrations._ray._connection import connected, host_and_port
 from surescore.integrations._ray._store import Store, digest
+from surescore.resampling import Workers
 from surescore.resampling._shared import Arrays, CellFunction, Failure, run_cells
 from surescore.results import Results
 from surescore.scoring._shared import TaskLike, as_task
@@ -21,7 +22,7 @@ _RETRIES = 2  # After a worker's death. A cell that raises is not tried again.
 _QUEUED_PER_CPU = 2  # Bounds the data that waits in Ray's object store.
 
 
-class RayCluster:
+class RayCluster(Workers):
     """Workers for `sweep`, `rank` and `bootstrap`, and for scoring. Use it in a ``with`` block.
 
     Args:
@@ -56,10 +57,9 @@ class RayCluster:
         self._connected = None
         self._exits.close()
 
-    def map(
+    def _map(
         self, function: CellFunction, cells: Iterable[tuple[Any, ...]], *shared: Any
     ) -> list[Arrays | Failure]:
-        """What the studies call: ``function(*shared, *cell)`` for each cell, in order."""
         ray = self._ray
         remote = ray.remote(max_retries=_RETRIES)(_run_cell)
         job, sent = digest(function, shared), None

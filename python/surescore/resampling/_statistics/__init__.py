@@ -1,15 +1,18 @@
 """The statistics that have compiled kernels."""
 
-from surescore.resampling._statistics._base import Statistic
-from surescore.resampling._statistics._classification import F1, CalibrationError
-from surescore.resampling._statistics._moments import (
+from surescore.resampling._statistics._base import Compiled, Statistic
+from surescore.resampling._statistics._classification import bin_of
+from surescore.resampling._statistics._difference import CompiledDifference
+from surescore.resampling._statistics._moments import Mean, PairedMeanDifference, Pearson
+from surescore.resampling._statistics._names import resolve
+from surescore.resampling._statistics._public import (
+    F1,
+    CalibrationError,
+    Difference,
     FunctionOfSums,
-    Mean,
-    PairedMeanDifference,
-    Pearson,
+    Quantile,
+    TrimmedMean,
 )
-from surescore.resampling._statistics._names import Difference, resolve
-from surescore.resampling._statistics._order import Quantile, TrimmedMean
 from surescore.resampling._statistics._ranks import Auc, Spearman, signed_sums
 from surescore.resampling._statistics._smooth import SmoothStatistic
 
@@ -17,6 +20,8 @@ __all__ = [
     "F1",
     "Auc",
     "CalibrationError",
+    "Compiled",
+    "CompiledDifference",
     "Difference",
     "FunctionOfSums",
     "Mean",
@@ -27,6 +32,7 @@ __all__ = [
     "Spearman",
     "Statistic",
     "TrimmedMean",
+    "bin_of",
     "resolve",
     "signed_sums",
 ]

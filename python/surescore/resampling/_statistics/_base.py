@@ -16,8 +16,8 @@ class UndefinedError(InputError):
     """The data is valid, but the statistic has no value on it."""
 
 
-class Statistic(ABC):
-    """Its methods are internal: users only make one and pass it on."""
+class Compiled(ABC):
+    """A statistic as the engine sees it."""
 
     name: str
     arguments: tuple[str, ...] = ("values",)  # The samples that it takes; empty for any number.
@@ -57,6 +57,13 @@ class Statistic(ABC):
         if count := np.count_nonzero((floats != 0) & (floats != 1)):
             raise InputError(f"{self.name}: {argument} must be 0 or 1, but {count:,} are not")
         return floats
+
+
+class Statistic(ABC):
+    """The base of the statistics that take parameters. It is not for users' subclasses."""
+
+    @abstractmethod
+    def _compiled(self) -> Compiled: ...
 
 
 def pivot(values: Floats) -> Floats:

@@ -6,45 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from surescore._arrays import Floats, Values
-from surescore._checks import whole_number
 from surescore._errors import InputError
 from surescore._native import core
 from surescore.resampling._design import Design
 from surescore.resampling._draws import Draws, batch_size
-from surescore.resampling._estimator import Estimator
 from surescore.resampling._labels import encode
 from surescore.resampling._statistics._smooth import SmoothStatistic
 from surescore.resampling._statistics._weighted import Column, WeightedStatistic
 
-_MOST_BINS = 100
 
-
-@dataclass(frozen=True)
-class F1(SmoothStatistic):
-    """F1 of ``(labels, predictions)``, as scikit-learn defines it.
-
-    ``"binary"`` scores class 1, and is 0 where nothing is positive. ``"macro"`` averages over the
-    classes that occur as a label or a prediction.
-    """
-
-    average: str = "binary"
-
-    name = "F1"
-    arguments = ("labels", "predictions")
-    uses_count = False
-
-    def __post_init__(self) -> None:
-        if self.average not in ("binary", "macro"):
-            raise InputError(f"F1: average must be 'binary' or 'macro', got {self.average!r}")
-
-    def bind(self, samples: Sequence[Values], designs: Sequence[Design]) -> Estimator:
-        if self.average == "macro":
-            return _MacroF1().bind(samples, designs)
-        return super().bind(samples, designs)
+class BinaryF1(SmoothStatistic):
+    name, arguments, uses_count = "F1", ("labels", "predictions"), False
 
     def raw_features(self, samples: Sequence[Values]) -> Floats:
-        if self.average == "macro":
-            raise InputError("macro F1 cannot be streamed, since it needs all the classes at once")
         labels, predictions = map(self.binary, self.arguments, samples)
         return np.stack([labels * predictions, labels + predictions], axis=-1)
 
@@ -53,38 +27,31 @@ class F1(SmoothStatistic):
 
 
 @dataclass(frozen=True)
-class CalibrationError(SmoothStatistic):
-    """Expected calibration error of ``(correct, confidence)``, over `bins` of equal width.
-
-    A bin includes its upper edge, and the first includes 0 too.
-    """
-
-    bins: int = 15
+class BinnedError(SmoothStatistic):
+    bins: int
 
     name = "CalibrationError"
     arguments = ("correct", "confidence")
     swappable = False
 
-    def __post_init__(self) -> None:
-        whole_number("CalibrationError: bins", self.bins, low=1, high=_MOST_BINS)
-
     def raw_features(self, samples: Sequence[Values]) -> Floats:
         correct, confidence = self.binary("correct", samples[0]), self.floats(samples[1:])[0]
         if count := np.count_nonzero((confidence < 0) | (confidence > 1)):
             raise InputError(f"{self.name}: {count:,} confidences lie outside [0, 1]")
-        bins = self._bin_of(confidence)
+        bins = bin_of(confidence, self.bins)
         return np.where(
             bins[..., None] == np.arange(self.bins), (correct - confidence)[..., None], 0
         )
-
-    def _bin_of(self, confidence: Floats) -> Values:
-        return np.searchsorted(np.arange(1, self.bins) / self.bins, confidence)
 
     def finish(self, sums: Floats, count: Floats) -> Floats:
         return np.asarray(np.abs(sums).sum(axis=-1) / count)
 
 
-class _MacroF1(WeightedStatistic):
+def bin_of(confidence: Floats, bins: int) -> Values:
+    return np.searchsorted(np.arange(1, bins) / bins, confidence)
+
+
+class MacroF1(WeightedStatistic):
     name, arguments = "F1", ("labels", "predictions")
 
     def column(self, samples: Sequence[Values], design: Design) -> Column:

@@ -1,13 +1,44 @@
-"""The difference of two estimators."""
+"""The difference of one statistic on two sets of samples."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from surescore._arrays import Floats
+from surescore._arrays import Floats, Values
 from surescore._errors import InputError
+from surescore.resampling._design import Design
 from surescore.resampling._draws import Draws
 from surescore.resampling._estimator import Deletions, Estimator
+from surescore.resampling._statistics import _moments
+from surescore.resampling._statistics._base import Compiled
+
+
+class CompiledDifference(Compiled):
+    always_paired = False
+
+    def __init__(self, inner: Compiled, name: str | None = None) -> None:
+        self.statistic = inner
+        self.name = name or f"the difference of {inner.name}"
+        self.arguments = tuple(f"{name}_{side}" for side in "ab" for name in inner.arguments)
+
+    @property
+    def paired_samples(self) -> int:
+        return self.statistic.paired_samples
+
+    @property
+    def of_means(self) -> bool:
+        return isinstance(self.statistic, _moments.Mean)
+
+    def bind(self, samples: Sequence[Values], designs: Sequence[Design]) -> Estimator:
+        paired, half = len(designs) == 1, self.paired_samples
+        if paired and self.of_means:
+            return _moments.PairedMeanDifference().bind(samples, designs)
+        if paired:
+            designs = [replace(designs[0], shared=True)] * 2
+        first = self.statistic.bind(samples[:half], designs[:1])
+        second = self.statistic.bind(samples[half:], designs[1:])
+        return DifferenceEstimator(first, second, paired=paired)
 
 
 class DifferenceEstimator(Estimator):

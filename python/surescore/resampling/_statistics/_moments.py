@@ -108,13 +108,7 @@ def _scatter(total: Floats, squares: Floats, count: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class FunctionOfSums(SmoothStatistic):
-    """Any smooth function of the sums of paired samples, such as corpus BLEU.
-
-    `function` gets one array of sums for each sample and works elementwise. For the number of
-    items, pass a sample of ones.
-    """
-
+class UserFunction(SmoothStatistic):
     function: Callable[..., Any]
 
     name = "FunctionOfSums"

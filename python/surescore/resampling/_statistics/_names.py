@@ -1,75 +1,31 @@
-"""From a name or a known callable to a compiled statistic, and differences of those."""
+"""From a name or a known callable to a compiled statistic."""
 
 import statistics
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from surescore._arrays import Values
 from surescore._errors import InputError
-from surescore.resampling._design import Design
-from surescore.resampling._estimator import Estimator
 from surescore.resampling._statistics import _classification, _moments, _order, _ranks
-from surescore.resampling._statistics._base import Statistic
-from surescore.resampling._statistics._difference import DifferenceEstimator
+from surescore.resampling._statistics._base import Compiled, Statistic
+from surescore.resampling._statistics._difference import CompiledDifference
 
-
-class Difference(Statistic):
-    """A statistic of the first half of the samples, less the same statistic of the second half.
-
-    ``Difference("median")`` takes ``(a, b)``, and ``Difference("auc")`` takes
-    ``(labels, scores_a, labels, scores_b)``. With ``paired=True`` both halves share their draws.
-    """
-
-    always_paired = False
-
-    def __init__(self, statistic: str | Statistic) -> None:
-        inner = _lookup(statistic)
-        if inner is None or not inner.always_paired or not inner.arguments:
-            raise InputError(f"Difference needs a named statistic of one model, got {statistic!r}")
-        self.statistic = inner
-        self.name = f"the difference of {inner.name}"
-        self.arguments = tuple(f"{name}_{side}" for side in "ab" for name in inner.arguments)
-
-    def __repr__(self) -> str:
-        return f"Difference({self.statistic.name!r})"
-
-    @property
-    def paired_samples(self) -> int:
-        return self.statistic.paired_samples
-
-    @property
-    def of_means(self) -> bool:
-        return isinstance(self.statistic, _moments.Mean)
-
-    def bind(self, samples: Sequence[Values], designs: Sequence[Design]) -> Estimator:
-        paired, half = len(designs) == 1, self.paired_samples
-        if paired and self.of_means:
-            return _moments.PairedMeanDifference().bind(samples, designs)
-        if paired:
-            designs = [replace(designs[0], shared=True)] * 2
-        first = self.statistic.bind(samples[:half], designs[:1])
-        second = self.statistic.bind(samples[half:], designs[1:])
-        return DifferenceEstimator(first, second, paired=paired)
-
-
-_NAMED: dict[str, Statistic] = {
+_NAMED: dict[str, Compiled] = {
     "mean": _moments.Mean(),
     "ratio": _moments.Ratio(),
     "weighted_mean": _moments.WeightedMean(),
     "var": _moments.Variance(),
     "std": _moments.StandardDeviation(),
-    "median": _order.Quantile(0.5),
-    "iqm": _order.TrimmedMean(0.25),
+    "median": _order.OrderQuantile(0.5),
+    "iqm": _order.OrderMean(0.25),
     "pearson": _moments.Pearson(),
     "spearman": _ranks.Spearman(),
     "kendall": _ranks.Kendall(),
     "auc": _ranks.Auc(),
-    "f1": _classification.F1(),
+    "f1": _classification.BinaryF1(),
     "mcc": _classification.MatthewsCorrelation(),
-    "ece": _classification.CalibrationError(),
+    "ece": _classification.BinnedError(15),
+    "mean_difference": CompiledDifference(_moments.Mean(), "mean_difference"),
 }
 
 _KNOWN = (
@@ -82,7 +38,7 @@ _KNOWN = (
 )
 
 
-def resolve(statistic: Any, n_samples: int = 0) -> Statistic | None:
+def resolve(statistic: Any, n_samples: int = 0) -> Compiled | None:
     """Return the compiled statistic, or None for a callable that has none.
 
     If `n_samples` is given, check that the statistic takes that many.
@@ -98,9 +54,11 @@ def resolve(statistic: Any, n_samples: int = 0) -> Statistic | None:
     return found
 
 
-def _lookup(statistic: Any) -> Statistic | None:
-    if isinstance(statistic, Statistic):
+def _lookup(statistic: Any) -> Compiled | None:
+    if isinstance(statistic, Compiled):
         return statistic
+    if isinstance(statistic, Statistic):
+        return statistic._compiled()
     if callable(statistic):
         return next((_NAMED[name] for known, name in _KNOWN if statistic is known), None)
     if not isinstance(statistic, str):
@@ -108,7 +66,3 @@ def _lookup(statistic: Any) -> Statistic | None:
     if statistic.lower() not in _NAMED:
         raise InputError(f"unknown statistic {statistic!r}; the names are {', '.join(_NAMED)}")
     return _NAMED[statistic.lower()]
-
-
-_NAMED["mean_difference"] = Difference("mean")
-_NAMED["mean_difference"].name = "mean_difference"

@@ -7,8 +7,6 @@ import numpy as np
 
 from surescore._arrays import Floats, Integers, Values
 from surescore._caching import cached_property
-from surescore._checks import fraction
-from surescore._errors import InputError
 from surescore._native import core
 from surescore.resampling._design import Design
 from surescore.resampling._draws import Draws
@@ -16,34 +14,23 @@ from surescore.resampling._statistics._weighted import Column, WeightedStatistic
 
 
 @dataclass(frozen=True)
-class Quantile(WeightedStatistic):
-    """The quantile at `probability`, interpolated linearly like ``np.quantile``."""
-
+class OrderQuantile(WeightedStatistic):
     probability: float
 
     name = "Quantile"
 
-    def __post_init__(self) -> None:
-        fraction("Quantile: probability", self.probability, ends=True)
-
     def column(self, samples: Sequence[Values], design: Design) -> Column:
-        return _QuantileColumn(self.floats(samples)[0], design, float(self.probability))
+        return _QuantileColumn(self.floats(samples)[0], design, self.probability)
 
 
 @dataclass(frozen=True)
-class TrimmedMean(WeightedStatistic):
-    """The mean after cutting `proportion` of the items from each end, like SciPy's trim_mean."""
-
+class OrderMean(WeightedStatistic):
     proportion: float
 
     name = "TrimmedMean"
 
-    def __post_init__(self) -> None:
-        if fraction("TrimmedMean: proportion", self.proportion, ends=True) >= 0.5:
-            raise InputError(f"TrimmedMean: proportion must be below 0.5, got {self.proportion}")
-
     def column(self, samples: Sequence[Values], design: Design) -> Column:
-        return _TrimmedColumn(self.floats(samples)[0], design, float(self.proportion))
+        return _TrimmedColumn(self.floats(samples)[0], design, self.proportion)
 
 
 class _SortedColumn(Column):

@@ -12,7 +12,7 @@ from surescore._errors import InputError
 from surescore.resampling._design import Design
 from surescore.resampling._draws import Draws, batch_size
 from surescore.resampling._estimator import Deletions, Estimator, deletions_in_order
-from surescore.resampling._statistics._base import Statistic
+from surescore.resampling._statistics._base import Compiled
 from surescore.resampling._sums import BootstrapSums
 
 # Enough resamples at once to keep every thread busy, however many columns there are.
@@ -27,7 +27,7 @@ class Features(NamedTuple):
     centre: Floats | float = 0.0  # Lets the kernel centre values that would be costly to copy.
 
 
-class SmoothStatistic(Statistic):
+class SmoothStatistic(Compiled):
     uses_count = True
     streams = True  # Whether `raw_features` is accurate enough without centring.
 

@@ -17,7 +17,7 @@ from surescore.resampling._estimator import (
     deletions_in_order,
     needs_groups,
 )
-from surescore.resampling._statistics._base import Statistic
+from surescore.resampling._statistics._base import Compiled
 
 
 class Column(ABC):
@@ -38,7 +38,7 @@ class Column(ABC):
         """Return the statistic with each item left out in turn, in O(n log n) for all of them."""
 
 
-class WeightedStatistic(Statistic):
+class WeightedStatistic(Compiled):
     @abstractmethod
     def column(self, samples: Sequence[Values], design: Design) -> Column: ...
 

@@ -1,0 +1,66 @@
+"""What `fit` returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from surescore._arrays import Floats
+from surescore._records import Record
+from surescore.results import Estimate, Study
+from surescore.scaling._engine import Model
+from surescore.scaling._table import Table
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ParameterEstimate(Estimate):
+    standard_error: float
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BacktestPoint(Record):
+    """A held-out point, and what a fit to the smaller scales predicts for it."""
+
+    scale: float
+    observed: float
+    predicted: Estimate
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fit(Study):
+    """A fitted law. Intervals are for the curve itself, assuming that the law's form is right.
+
+    Attributes:
+        derived: Functions of the parameters, and the answers to any questions asked.
+        unpinned: The parameters that the data do not pin down.
+        backtest: The largest scales, as predicted by a fit to the rest.
+        backtest_error: Their mean absolute error, or NaN if they could not be predicted.
+        objective: The sum of the residuals' Huber losses.
+    """
+
+    _layout = "_scaling"
+
+    law: str
+    finding: str
+    parameters: Mapping[str, ParameterEstimate]
+    derived: Mapping[str, Estimate]
+    unpinned: tuple[str, ...]
+    backtest: tuple[BacktestPoint, ...]
+    backtest_error: float
+    objective: float
+    converged: bool
+    method: str
+    confidence_level: float
+    n_items: int
+    n_resamples: int
+    seed: int
+    warnings: tuple[str, ...]
+    _model: Model = field(repr=False)
+    _scales: Floats = field(repr=False)
+    _observed: Floats = field(repr=False)
+
+    def predict(self, table: Any) -> list[Estimate]:
+        """Return the law's value and its interval at each row, as in ``predict({"x": "7B"})``."""
+        return self._model.predict(self._model.law._read_inputs(Table(table)))
+
+    def __repr__(self) -> str:
+        return self.report().to_text()
