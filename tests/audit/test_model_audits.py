@@ -223,3 +223,23 @@ def test_the_calibration_errors_interval_covers_on_few_items(stated, accuracy):
         for _ in range(60)
     ]
     assert np.mean([one.low <= abs(stated - accuracy) <= one.high for one in found]) >= 0.93
+
+
+def test_constant_scores_keep_a_width():
+    """No event in 50 items allows a share of 7.1% of them, by Wilson's bound."""
+    unseen = stats.binomtest(0, 50).proportion_ci(method="wilson").high
+    found = audit.calibration([1] * 50, [1.0] * 50, **FEW)
+    brier = found.measures["Brier score"]
+    assert (brier.low, brier.high) == pytest.approx((0, unseen))
+    assert found.measures["confidence less accuracy"].high == pytest.approx(unseen)
+    gap = audit.holdout_gap([0.5] * 50, [0.5] * 50, **FEW)
+    assert (gap.low, gap.high) == pytest.approx((-unseen / 2**0.5, unseen / 2**0.5))
+    assert found.warnings == gap.warnings == ()
+
+
+def test_an_interval_with_no_width_is_named():
+    gap = audit.holdout_gap([3.1] * 20, [2.7] * 30, **FEW)
+    (warning,) = gap.warnings
+    assert f"'{gap.statistic}' has no width" in warning
+    (warning,) = audit.min_k([[-1.0, -2.0]] * 5, **FEW).warnings
+    assert "'mean Min-K% score' has no width" in warning

@@ -166,7 +166,7 @@ distributed.destroy_process_group()
 
 @pytest.mark.skipif(sys.platform != "linux", reason="names the loopback interface")
 def test_two_ranks_share_the_work_and_agree(tmp_path, monkeypatch, pytestconfig):
-    monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath / "tests"))
+    monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath / "tests"), prepend=":")
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     commands = [[sys.executable, "-c", RANK, str(rank), tmp_path] for rank in range(2)]

@@ -214,3 +214,20 @@ def test_irt_still_parts_a_few_different_models():
     scores = np.random.default_rng(0).random((3, 400)) < [[0.8], [0.5], [0.2]]
     found = surescore.rank(results_of(scores), method="irt", n_resamples=100)
     assert [(one.rank_low, one.rank_high) for one in found.models] == [(1, 1), (2, 2), (3, 3)]
+
+
+@pytest.mark.parametrize("method", ["borda", "copeland", "mean-win-rate"])
+def test_votes_that_all_tie_are_not_passed_off_as_certain(method):
+    ranking = surescore.rank(totals_of(np.ones((3, 25))), method=method, n_resamples=20)
+    assert any("no width" in note for note in ranking.warnings)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_swiss_ranks_ignore_simulation_noise(seed):
+    options = {"method": "swiss", "n_tournaments": 5000, "n_resamples": 20, "rng": seed}
+    twins = surescore.rank(totals_of([[3] * 3, [2] * 3, [2] * 3, [1] * 3]), **options).models
+    assert [one.rank for one in twins] == [1, 2, 2, 4]
+    assert twins[1].estimate == twins[2].estimate
+    # A coin settles the first round, and then the two never meet again.
+    rivals = surescore.rank(totals_of([[5, 2], [5, 1]]), **options).models
+    assert [one.rank for one in rivals] == [1, 1]

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
-from surescore import Results, compare, power
+from surescore import Results, compare, power, sweep
 
 NAMES = ["<script>alert(1)</script>", "=cmd()", "[red]", "a_b%", r"$\x{$|*y*"]
 
@@ -84,6 +84,15 @@ PROBE = """<script>onload = () => { document.body.textContent = JSON.stringify(
   })))}</script>"""
 
 
+def probe(folder, html):
+    (folder / "probe.html").write_text(html)
+    command = ["chromium", "--headless", "--no-sandbox", "--disable-gpu", "--dump-dom"]
+    command += ["--disable-background-networking", "--allow-file-access-from-files"]
+    command += [f"--user-data-dir={folder / 'profile'}", (folder / "probe.html").as_uri()]
+    shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+    return json.loads(unescape(re.search(r"<body>(.*)</body>", shown, re.DOTALL)[1]))
+
+
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 def test_the_page_fits_wide_and_narrow_screens(tmp_path):
     frames, expected = [], []
@@ -94,13 +103,23 @@ def test_the_page_fits_wide_and_narrow_screens(tmp_path):
             f'<iframe src="{n_models}.html" width="{width}"></iframe>' for width in (360, 1280)
         ]
         expected += [names] * 2
-    (tmp_path / "probe.html").write_text("".join(frames) + PROBE)
-    command = ["chromium", "--headless", "--no-sandbox", "--disable-gpu", "--dump-dom"]
-    command += ["--disable-background-networking", "--allow-file-access-from-files"]
-    command += [f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "probe.html").as_uri()]
-    shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    pages = json.loads(unescape(re.search(r"<body>(.*)</body>", shown, re.DOTALL)[1]))
+    pages = probe(tmp_path, "".join(frames) + PROBE)
     for page, names in zip(pages, expected, strict=True):
         assert page["overflow"] <= 0
         assert (page["foreign"], page["dots"]) == (0, len(names))
         assert sorted(page["labels"]) == sorted(names)
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+def test_a_sweeps_tables_do_not_scroll_sideways_on_a_laptop(tmp_path):
+    model, benchmark, item = np.indices((16, 3, 300)).reshape(3, -1)
+    names = np.array(["lambada_openai", "arc_challenge", "mmlu_formal_logic"])
+    passed = np.random.default_rng(0).logistic(size=len(item)) < model / 5 - 2
+    columns = {"model": model, "benchmark": names[benchmark], "item": item, "group": item % 3}
+    page = sweep(Results(columns | {"score": passed * 1.0}), n_resamples=20).report().to_html()
+    (tmp_path / "sweep.html").write_text(page, "utf-8")
+    script = """<script>onload = () => { document.body.textContent = JSON.stringify(
+      [...frames[0].document.querySelectorAll(".scroll")].map(x => x.scrollWidth - x.clientWidth)
+    )}</script>"""
+    overflows = probe(tmp_path, '<iframe src="sweep.html" width="1100"></iframe>' + script)
+    assert set(overflows) == {0}

@@ -65,7 +65,7 @@ def agreement(
         method="Classes are unordered. Intervals are percentiles of a bootstrap of the items, "
         "widened to Wilson's where events are few.",
         n_items=len(both),
-        **resampler.record(widened=True),
+        **resampler.record(),
     )
 
 

@@ -8,7 +8,7 @@ from surescore._arrays import Floats
 from surescore._checks import Rng
 from surescore._errors import InputError
 from surescore.audit import _checks
-from surescore.audit._inference import Resampler, Z, share
+from surescore.audit._inference import Resampler, Z, allowing_for_unseen, share
 from surescore.audit._result import Audit, headline, verdict
 from surescore.resampling import CalibrationError, FunctionOfSums
 from surescore.resampling._shared import bin_of
@@ -29,10 +29,8 @@ def calibration(
     outcome = _checks.binary("correct", correct)
     stated = _checks.probabilities("confidence", confidence, count=len(outcome))
     resampler, bins = Resampler(n_resamples, rng), int(CalibrationError(bins).bins)
-    brier, excess = (
-        resampler.interval((stated - outcome) ** 2),
-        resampler.interval(stated - outcome),
-    )
+    brier = allowing_for_unseen(resampler.interval((stated - outcome) ** 2), len(stated), 0, 1)
+    excess = allowing_for_unseen(resampler.interval(stated - outcome), len(stated), -1, 1)
     n_resamples = resampler.n_resamples
     by_confidence = np.argsort(stated, kind="stable")
     outcome, stated = outcome[by_confidence], stated[by_confidence]

@@ -14,6 +14,7 @@ from surescore._errors import InputError
 from surescore.audit import _checks
 from surescore.audit._inference import (
     Resampler,
+    allowing_for_unseen,
     as_p_value,
     correlation,
     log10_t_tail,
@@ -158,7 +159,7 @@ def min_k(
         method=f"The lowest {float(share_kept):.0%} of each text's tokens, "
         "and at least one; texts are resampled.",
         n_items=len(scores),
-        **resampler.record(widened=np.ptp(scores) > 0),
+        **resampler.record(),
     )
 
 
@@ -181,14 +182,17 @@ def holdout_gap(benchmark: Any, holdout: Any, *, n_resamples: int = 9999, rng: R
     p_value = resampler.test((old, new), "mean_difference", alternative="greater").p_value
     test = "One-sided permutation test"
     if np.isin(np.concatenate([old, new]), (0, 1)).all():
-        a, b = share(old.sum(), len(old)), share(new.sum(), len(new))
-        below = math.hypot(a.estimate - a.low, b.high - b.estimate)
-        above = math.hypot(a.high - a.estimate, b.estimate - b.low)
-        interval, name = Estimate(float(gap), float(gap - below), float(gap + above)), "Newcombe's"
+        interval = _difference(share(old.sum(), len(old)), share(new.sum(), len(new)))
+        name = "Newcombe's interval"
     else:
         variances = [old.var(ddof=1) / len(old), new.var(ddof=1) / len(new)]
         error, freedom = welch(variances, [len(old) - 1, len(new) - 1])
-        interval, name = t_interval(gap, error, freedom), "Welch's"
+        interval, name = t_interval(gap, error, freedom), "Welch's interval"
+        if min(old.min(), new.min()) >= 0 and max(old.max(), new.max()) <= 1:
+            floor = _difference(*map(_least_interval, (old, new)))
+            low, high = min(interval.low, floor.low), max(interval.high, floor.high)
+            interval = Estimate(interval.estimate, low, high)
+            name += ", widened where scores barely vary"
         if error:  # Permutation alone takes a small, widely spread set for a different mean.
             p_value = max(p_value, as_p_value(log10_t_tail(gap / error, freedom)))
             test += ", or Welch's test if its p-value is larger"
@@ -202,7 +206,20 @@ def holdout_gap(benchmark: Any, holdout: Any, *, n_resamples: int = 9999, rng: R
         statistic="mean on the benchmark less mean on the hold-out",
         **headline(interval),
         p_value=float(p_value),
-        method=f"{test}; {name} interval.",
+        method=f"{test}; {name}.",
         n_items=len(old) + len(new),
         **resampler.record(),
     )
+
+
+def _least_interval(shares: Floats) -> Estimate:
+    mean = float(shares.mean())
+    return allowing_for_unseen(Estimate(mean, mean, mean), len(shares), 0, 1)
+
+
+def _difference(a: Estimate, b: Estimate) -> Estimate:
+    """Combine the margins of two independent estimates, as Newcombe (1998) does."""
+    gap = a.estimate - b.estimate
+    below = math.hypot(a.estimate - a.low, b.high - b.estimate)
+    above = math.hypot(a.high - a.estimate, b.estimate - b.low)
+    return Estimate(gap, gap - below, gap + above)

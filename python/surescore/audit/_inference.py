@@ -27,31 +27,31 @@ class Resampler:
         self.notes: list[str] = []
 
     def bootstrap(self, data: Any, statistic: Any = "mean", **options: Any) -> Any:
-        return self._run(bootstrap, data, statistic, **options)
+        result = self._run(bootstrap, data, statistic, **options)
+        # An audit may widen the interval, and `Audit` names any that still has no width.
+        self.notes += [note for note in result.warnings if note != result._no_width]
+        return result
 
     def interval(self, data: Any, statistic: Any = "mean", **options: Any) -> Estimate:
         found = self.bootstrap(data, statistic, **options)
         return Estimate(float(found.estimate), float(found.low), float(found.high))
 
     def test(self, data: Any, statistic: Any, **options: Any) -> Any:
-        return self._run(permutation_test, data, statistic, **options)
+        result = self._run(permutation_test, data, statistic, **options)
+        self.notes += result.warnings
+        return result
 
-    def record(self, *, widened: bool = False) -> dict[str, Any]:
-        """Return the fields that say how the result was drawn. A `widened` interval has a width."""
-        notes = [note for note in self.notes if not (widened and "has no width" in note)]
+    def record(self) -> dict[str, Any]:
+        """Return the fields that say how the result was drawn."""
         return {
             "n_resamples": self.n_resamples,
             "seed": self.seed,
-            "warnings": tuple(dict.fromkeys(notes)),
+            "warnings": tuple(dict.fromkeys(self.notes)),
         }
 
     def _run(self, function: Any, data: Any, statistic: Any, **options: Any) -> Any:
         with quietly():
-            result = function(
-                data, statistic, n_resamples=self.n_resamples, rng=self.seed, **options
-            )
-        self.notes += result.warnings
-        return result
+            return function(data, statistic, n_resamples=self.n_resamples, rng=self.seed, **options)
 
 
 def void_warning(message: str) -> str:
@@ -67,6 +67,16 @@ def share(successes: float, trials: float) -> Estimate:
     rate = np.array(successes / trials)
     low, high = wilson_interval(rate, np.array(float(trials)), Z, 0.05)
     return Estimate(float(rate), float(low), float(high))
+
+
+def allowing_for_unseen(found: Estimate, n: int, least: float, most: float) -> Estimate:
+    """Widen the interval of a bounded mean, since `n` items can miss a share of either extreme.
+
+    That share is Wilson's bound after no events. It matters only where the items barely vary.
+    """
+    unseen, mean = share(0, n).high, found.estimate
+    low, high = mean - unseen * (mean - least), mean + unseen * (most - mean)
+    return Estimate(mean, min(found.low, low), max(found.high, high))
 
 
 def t_interval(estimate: float, error: float, freedom: float) -> Estimate:

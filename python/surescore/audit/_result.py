@@ -1,5 +1,6 @@
 """What every audit returns."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -41,8 +42,23 @@ class Audit(Study):
     seed: int | None = None
     warnings: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        named = [(self.statistic, Estimate(self.estimate, self.low, self.high))]
+        named += [pair for part in (self.measures, *self.rows) for pair in part.items()]
+        flat = dict.fromkeys(name for name, value in named if _has_no_width(value))
+        notes = [
+            f"The interval for '{name}' has no width because the data do not vary. "
+            "That does not make it certain."
+            for name in flat
+        ]
+        object.__setattr__(self, "warnings", tuple(dict.fromkeys([*self.warnings, *notes])))
+
     def __repr__(self) -> str:
         return self.report().to_text()
+
+
+def _has_no_width(value: object) -> bool:
+    return isinstance(value, Estimate) and math.isclose(value.low, value.high, rel_tol=1e-12)
 
 
 def headline(value: Estimate) -> dict[str, Any]:

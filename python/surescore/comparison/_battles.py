@@ -12,7 +12,7 @@ from surescore.comparison._notes import Notes, counted
 from surescore.comparison._pairs import choose_pairs, judge_pairs, rank_models
 from surescore.comparison._panel import Panel
 from surescore.comparison._result import BenchmarkComparison
-from surescore.comparison._rows import encode, sum_by
+from surescore.comparison._rows import encode, judged_battles, sum_by
 from surescore.comparison._scores import Scores, estimate_scores
 from surescore.comparison._settings import Settings
 from surescore.results import Metric
@@ -23,13 +23,7 @@ _Block = tuple[Indices, Floats, Floats]
 
 
 def compare_battles(rows: pa.Table, settings: Settings, notes: Notes) -> BenchmarkComparison | None:
-    for unusable, reason in (
-        (pc.field("outcome").is_null(), "with no winner"),
-        (pc.field("model_a") == pc.field("model_b"), "of a model with itself"),
-    ):
-        if count := rows.filter(unusable).num_rows:
-            notes.add(f"left out {counted(count, 'battle')} {reason}")
-            rows = rows.filter(~unusable)
+    rows = judged_battles(rows, notes)
     if not rows.num_rows:
         return None
     sides = pa.chunked_array([*rows["model_a"].chunks, *rows["model_b"].chunks])

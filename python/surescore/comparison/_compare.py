@@ -7,22 +7,20 @@ from collections.abc import Iterable
 from typing import Literal
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from surescore._checks import Rng, seed_from, whole_number
 from surescore._errors import InputError
 from surescore.comparison._battles import compare_battles
 from surescore.comparison._benchmark import compare_items
+from surescore.comparison._gate import Attempted, attempted_battles, attempted_items
 from surescore.comparison._notes import Notes, listed
 from surescore.comparison._overall import compare_overall
 from surescore.comparison._pairs import MAX_PAIRS
 from surescore.comparison._published import compare_published, has_published
-from surescore.comparison._result import Attempted, BenchmarkComparison, Comparison, Overall
+from surescore.comparison._result import BenchmarkComparison, Comparison, Overall
 from surescore.comparison._rows import by_benchmark, split
 from surescore.comparison._settings import Settings
 from surescore.results import Battles, Results
-from surescore.results._shared import WHOLE_BENCHMARK
 
 _MOST = 10**9  # Attempts, or resamples.
 
@@ -84,9 +82,7 @@ def compare(
         elif metric is not None:
             raise InputError(f"battles have no metric {metric!r}: they give win rates")
         else:
-            parts = split(results.to_arrow(), "benchmark", "")
-            found = [compare_battles(rows, settings, Notes(warnings, name)) for name, rows in parts]
-            benchmarks = [one for one in found if one is not None]
+            benchmarks = _compare_battles(results, settings, warnings, attempted)
     if not benchmarks:
         raise InputError("there are no scores to compare")
     models = list(dict.fromkeys(row.model for one in benchmarks for row in one.models))
@@ -128,7 +124,7 @@ def _compare_results(
     benchmarks, evidence = [], []
     for notes, name, rows in parts:
         if settings.baseline is not None:
-            attempted[notes.benchmark] = _attempted(rows, settings.baseline)
+            attempted[notes.benchmark] = attempted_items(rows, settings.baseline)
         study = compare_published if has_published(rows) else compare_items
         with notes.naming_errors():
             found = study(rows, name, results.metrics[name], settings, notes)
@@ -138,7 +134,13 @@ def _compare_results(
     return benchmarks, compare_overall(benchmarks, evidence, settings, Notes(warnings, "overall"))
 
 
-def _attempted(rows: pa.Table, baseline: str) -> Attempted:
-    items = rows["item"].filter(pc.equal(rows["model"], str(baseline))).unique()
-    n_items = len(items.filter(pc.not_equal(items, WHOLE_BENCHMARK)))
-    return Attempted(frozenset(rows["model"].unique().to_pylist()), n_items)
+def _compare_battles(
+    battles: Battles, settings: Settings, warnings: list[str], attempted: dict[str, Attempted]
+) -> list[BenchmarkComparison]:
+    benchmarks = []
+    for name, rows in split(battles.to_arrow(), "benchmark", ""):
+        if settings.baseline is not None:
+            attempted[name] = attempted_battles(rows, settings.baseline)
+        if found := compare_battles(rows, settings, Notes(warnings, name)):
+            benchmarks.append(found)
+    return benchmarks

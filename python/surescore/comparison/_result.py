@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from surescore._errors import InputError
 from surescore._records import Record
@@ -17,18 +16,10 @@ from surescore.comparison._details import (
     VariantScore,
     VariantSpread,
 )
-from surescore.comparison._notes import listed
+from surescore.comparison._gate import Attempted, require_coverage
 from surescore.results import Estimate, Study
 
 _ROWS_IN_REPR = 12
-_TOLERATED_GAPS = 0.01
-
-
-class Attempted(NamedTuple):
-    """What was run on a benchmark, scored or not: the models, and the baseline's items."""
-
-    models: frozenset[str]
-    n_items: int
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -180,19 +171,14 @@ class Comparison(Study):
 
         Raises:
             InputError: If over 1% of the baseline's items on a benchmark (with `strict`, any) lack
-                a score from it or from another model, since a crash could hide a loss.
+                a score from it or from another model, since a crash could hide a loss. Likewise
+                for a model's attempts at those items, or its battles with the baseline.
         """
         if self.baseline is None or self.margin is None:
             raise InputError("a gate needs a baseline and a margin")
-        models = {row.model for one in self.benchmarks for row in one.models}
-        models = models.union(*(one.models for one in self._attempted.values())) - {self.baseline}
-        if not models:
-            raise InputError("a gate needs a model besides the baseline")
-        if lost := sorted(self._attempted.keys() - {one.benchmark for one in self.benchmarks}):
-            raise InputError(f"the gate cannot judge {listed(lost)}: no score at all")
+        require_coverage(self.benchmarks, self._attempted, self.baseline, strict=strict)
         found = []
         for one in self.benchmarks:
-            self._require_coverage(one, models, 0 if strict else _TOLERATED_GAPS)
             sign = -1 if one.higher_is_better else 1
             for pair in one.pairs:
                 assert pair.equivalence is not None
@@ -201,25 +187,6 @@ class Comparison(Study):
                 if most > self.margin if strict else is_clear and least > self.margin:
                     found.append((one.benchmark, pair))
         return found
-
-    def _require_coverage(self, one: BenchmarkComparison, models: set[str], slack: float) -> None:
-        where = f" on {one.benchmark}" if one.benchmark else ""
-        if untested := sorted(models - {pair.a for pair in one.pairs}):
-            raise InputError(
-                f"the gate cannot judge {listed(untested)}{where}: "
-                "no items in common with the baseline"
-            )
-        if one.benchmark not in self._attempted:  # Battles have no list of items.
-            return
-        stated = next(row.n_items for row in one.models if row.model == self.baseline)
-        due = max(self._attempted[one.benchmark].n_items, stated)
-        for pair in one.pairs:
-            if 0 < pair.n_items < due - slack * due:  # A total of unknown size has 0 items.
-                raise InputError(
-                    f"the gate cannot judge {pair.a}{where}: only {pair.n_items:,} of the "
-                    f"baseline's {due:,} items have a score from both. Run the rest again, or "
-                    "score them as wrong"
-                )
 
     def __repr__(self) -> str:
         lines = [f"Comparison with {100 * self.confidence_level:g}% intervals"]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from surescore._arrays import Floats, Indices
 from surescore._errors import InputError
-from surescore.comparison._notes import Notes, listed
+from surescore.comparison._notes import Notes, counted, listed
 from surescore.resampling._shared import group_members
 from surescore.results import Results
 from surescore.results._shared import DEFAULT_METRIC
@@ -34,6 +34,16 @@ def by_benchmark(
             notes.add(f"left out {listed(sorted(lacking))}: no metric {name!r}")
         chosen.append((notes, name, kept))
     return chosen
+
+
+def judged_battles(table: pa.Table, notes: Notes) -> pa.Table:
+    is_unjudged = table["outcome"].is_null()
+    is_mirror = pc.equal(table["model_a"], table["model_b"])
+    for rows, why in ((is_unjudged, "with no winner"), (is_mirror, "of a model with itself")):
+        if count := pc.sum(rows).as_py():
+            notes.add(f"left out {counted(count, 'battle')} {why}")
+    is_lost = pc.or_(is_unjudged, is_mirror)
+    return table.filter(pc.invert(is_lost)) if pc.any(is_lost).as_py() else table
 
 
 def split(table: pa.Table, column: str, default: str) -> Iterator[tuple[str, pa.Table]]:

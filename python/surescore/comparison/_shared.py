@@ -6,6 +6,7 @@ from surescore.comparison._proportions import wilson_interval
 from surescore.comparison._rows import (
     encode,
     has_values,
+    judged_battles,
     name_checkpoints,
     split,
     sum_by,
@@ -18,6 +19,7 @@ __all__ = [
     "counted",
     "encode",
     "has_values",
+    "judged_battles",
     "label_items",
     "listed",
     "name_checkpoints",

@@ -8,7 +8,15 @@ import pyarrow.compute as pc
 
 from surescore._arrays import Floats, Integers
 from surescore._errors import InputError
-from surescore.comparison._shared import counted, encode, has_values, listed, sum_by
+from surescore.comparison._shared import (
+    Notes,
+    counted,
+    encode,
+    has_values,
+    judged_battles,
+    listed,
+    sum_by,
+)
 from surescore.ranking._settings import Settings
 from surescore.ranking._standings import Ratings, check_size
 from surescore.ranking._strengths import Evidence, fit_strengths
@@ -29,7 +37,7 @@ def bradley_terry(
     workers: Workers | None,
     warnings: list[str],
 ) -> Ratings:
-    table = _judged(battles.to_arrow(), warnings)
+    table = judged_battles(battles.to_arrow(), Notes(warnings))
     sides = [table["model_a"], table["model_b"]]
     labels = pa.concat_arrays([side.unique() for side in sides]).unique().sort()
     models, size = labels.to_pylist(), len(labels)
@@ -71,16 +79,6 @@ def bradley_terry(
         unbounded=found.unbounded,
         covariates={name: one for name, one in zip(varied, effects, strict=True) if one},
     )
-
-
-def _judged(table: pa.Table, warnings: list[str]) -> pa.Table:
-    is_unjudged = table["outcome"].is_null(nan_is_null=True)
-    is_mirror = pc.equal(table["model_a"], table["model_b"])
-    for rows, why in ((is_unjudged, "with no winner"), (is_mirror, "of a model with itself")):
-        if count := pc.sum(rows).as_py():
-            warnings.append(f"left out {counted(count, 'battle')} {why}")
-    is_lost = pc.or_(is_unjudged, is_mirror)
-    return table.filter(pc.invert(is_lost)) if pc.any(is_lost).as_py() else table
 
 
 def _clusters(table: pa.Table, name: str | None, warnings: list[str]) -> Integers | None:

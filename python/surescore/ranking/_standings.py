@@ -7,7 +7,7 @@ import numpy as np
 
 from surescore._arrays import Floats, Integers
 from surescore._errors import InputError
-from surescore.comparison._shared import counted
+from surescore.comparison._shared import counted, listed
 from surescore.ranking._result import ItemParameters, RankedModel
 from surescore.ranking._settings import Settings
 from surescore.resampling._shared import check_result_size, percentiles
@@ -16,6 +16,8 @@ from surescore.results import Estimate
 MOST_MODELS = 2000
 _FEW_UNITS = 20
 _ROUNDING = 1e-9
+# Simulated ratings this close share a rank. It is at least three standard errors of a difference.
+_SIMULATION_ERRORS = 6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,12 +66,18 @@ def standings(found: Ratings, settings: Settings, warnings: list[str]) -> tuple[
     )
     if found.unbounded is not None:
         low[found.unbounded < 0], high[found.unbounded > 0] = -np.inf, np.inf
+    if flat := np.flatnonzero(high - low <= _ROUNDING * np.abs(estimate).max()).tolist():
+        warnings.append(
+            f"resampling does not move the rating of {listed([found.models[m] for m in flat])}, so "
+            "the interval has no width. That does not make the rating or the rank certain"
+        )
     deviations = np.nan_to_num(deviations)
+    noise = _SIMULATION_ERRORS * (found.simulation_error or 0)
     group = np.zeros(len(estimate), int) if found.group is None else found.group
     rows = []
     for number in range(group.max() + 1):
         members = np.flatnonzero(group == number)
-        ranks = _ranks(estimate[members], deviations[:, members].T.copy(), settings)
+        ranks = _ranks(estimate[members], deviations[:, members].T.copy(), noise, settings)
         rows += [
             RankedModel(
                 model=found.models[m],
@@ -84,11 +92,13 @@ def standings(found: Ratings, settings: Settings, warnings: list[str]) -> tuple[
             )
             for m, (rank, best, worst) in zip(members.tolist(), ranks, strict=True)
         ]
-    return tuple(sorted(rows, key=lambda row: (row.group, row.rank, row.model)))
+    return tuple(
+        sorted(rows, key=lambda row: (row.group, row.rank, -round(row.estimate, 9), row.model))
+    )
 
 
 def _ranks(
-    estimate: Floats, deviations: Floats, settings: Settings
+    estimate: Floats, deviations: Floats, noise: float, settings: Settings
 ) -> Iterator[tuple[int, int, int]]:
     """Count the models that are clearly better and clearly worse, with all of one model's
     differences bounded at once (Mogstad, Romano, Shaikh and Wilhelm, 2024)."""
@@ -98,9 +108,10 @@ def _ranks(
         errors = np.sqrt(np.einsum("mb,mb->m", shifts, shifts) / len(moves)) + tie
         shifts /= errors[:, None]
         margin = np.quantile(shifts.max(axis=0), settings.confidence_level) * errors + tie
+        margin = np.maximum(margin, noise)
         lead = estimate - own
         yield (
-            1 + int(np.count_nonzero(lead > tie)),
+            1 + int(np.count_nonzero(lead > max(tie, noise))),
             1 + int(np.count_nonzero(lead > margin)),
             len(estimate) - int(np.count_nonzero(lead < -margin)),
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from surescore._arrays import Floats
 from surescore._errors import InputError
-from surescore.comparison._shared import listed
+from surescore.comparison._shared import listed, sum_by
 from surescore.ranking._boards import Board, table_of_scores
 from surescore.ranking._items import require_connected
 from surescore.ranking._settings import Settings
@@ -113,7 +113,7 @@ def swiss(
     sampler = _sampler(boards, kept, settings, warnings)
     streams = Draws(settings.seed, 0, 0, max(-(-n_tournaments // _BATCH), 2))
     batches = spread(workers, _simulate, streams, sampler.table())["values"]
-    estimate = batches.mean(axis=0)
+    estimate = _shared_by_equals(batches.mean(axis=0), sampler.table()[0])
     resampled = spread(workers, _tournaments, settings.draws(), sampler)["values"]
     slope, slopes = (np.diff(one, axis=-2)[..., 0, :] / 2 for one in (estimate, resampled))
     unit, n_units = sampler.units()
@@ -148,6 +148,12 @@ def _rounded(means: Floats, board: Board) -> Floats:
     """Keep equal scores tied, in whatever order their items were added."""
     typical = np.median(np.abs(board.means)) or 1.0
     return np.asarray(np.round(means / typical, _DIGITS))
+
+
+def _shared_by_equals(points: Floats, table: Floats) -> Floats:
+    """Models with the same score in every round can expect the same, whatever was simulated."""
+    kind = np.unique(table, axis=1, return_inverse=True)[1].ravel()
+    return np.array([(sum_by(kind, row) / np.bincount(kind))[kind] for row in points])
 
 
 def _votes(sampler: _Sampler, draws: Draws) -> Arrays:

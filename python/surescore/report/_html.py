@@ -53,7 +53,7 @@ def _table(grid: Grid) -> str:
     kinds = [' class="text"' * is_text for is_text in grid.is_text]
 
     def line(row: list[str], tag: str) -> str:
-        cells = zip(kinds, map(escape_html, row), strict=True)
+        cells = zip(kinds, map(_cell, row, grid.is_text), strict=True)
         return "<tr>" + "".join(f"<{tag}{kind}>{text}</{tag}>" for kind, text in cells) + "</tr>"
 
     body = "\n".join(line(row, "td") for row in grid.rows[1:])
@@ -61,3 +61,9 @@ def _table(grid: Grid) -> str:
         f'<div class="scroll" tabindex="0"><table><thead>{line(grid.rows[0], "th")}</thead>'
         f"<tbody>{body}</tbody></table></div>"
     )
+
+
+def _cell(text: str, is_text: bool) -> str:
+    """In a table that is too wide, an interval goes whole below its estimate."""
+    estimate, bracket, ends = escape_html(text).partition(" [")
+    return f"{estimate} <span>[{ends}</span>" if bracket and not is_text else escape_html(text)

@@ -9,7 +9,8 @@ from surescore.report._text import format_cell, format_level
 from surescore.results import Estimate
 from surescore.sweeps import BenchmarkQuality, Sweep
 
-_QUALITY = ("separability", "reliability", "saturation", "detectable_difference", "evenness")
+_QUALITY = ("separability", "reliability", "detectable_difference")
+_COVERAGE = ("saturation", "evenness")
 _TRAINING = ("signal_to_noise", "seed_noise", "monotonicity", "decision_accuracy")
 _SHADED = ("separability", "reliability", "saturation", "evenness", "redundancy", *_TRAINING[2:])
 _CORRELATIONS = ("kendall", "spearman", "pearson")
@@ -72,6 +73,7 @@ def _quality(result: Sweep) -> Section:
     ]
     header = ["benchmark", "models", "items", *_titles(_QUALITY)]
     blocks: list[Block] = [table_of("Benchmarks", header, rows)]
+    blocks += _statistics("Saturation and evenness", result, _COVERAGE)
     if shaded := [name for name in _SHADED if any(getattr(one, name) for one in benchmarks)]:
         cells = [_values(one, shaded) for one in benchmarks]
         names = [one.benchmark for one in benchmarks]
@@ -81,14 +83,19 @@ def _quality(result: Sweep) -> Section:
     return Section("Quality", answer, blocks)
 
 
-def _training(result: Sweep) -> Iterator[Section]:
+def _statistics(title: str, result: Sweep, names: Sequence[str]) -> Iterator[Table]:
+    """A table of the benchmarks that have any of these statistics, if there are such."""
     rows: list[list[Cell]] = [
-        [one.benchmark or None, *_cells(one, _TRAINING)]
+        [one.benchmark or None, *_cells(one, names)]
         for one in result.benchmarks
-        if any(_values(one, _TRAINING))
+        if any(_values(one, names))
     ]
     if rows:
-        table = table_of("In training", ["benchmark", *_titles(_TRAINING)], rows)
+        yield table_of(title, ["benchmark", *_titles(names)], rows)
+
+
+def _training(result: Sweep) -> Iterator[Section]:
+    for table in _statistics("In training", result, _TRAINING):
         answer = "A good guide to training has high signal to noise, and rises steadily."
         yield Section("Checkpoints and seeds", answer, [table])
 

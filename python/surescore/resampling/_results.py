@@ -37,6 +37,8 @@ class BootstrapResult(Record):
     warnings: tuple[str, ...]
     bootstrap_distribution: Array = field(repr=False)
     t_distribution: Array = field(repr=False, default=None)
+    # The one of `warnings` that says an interval has no width, for callers that then widen it.
+    _no_width: str | None = field(repr=False, default=None)
 
     @property
     def confidence_interval(self) -> ConfidenceInterval:

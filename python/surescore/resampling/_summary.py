@@ -56,14 +56,17 @@ def summarise(
     constant = spread <= 1e-15 * np.abs(found.estimate)
     if undefined.any():
         method = "percentile" if undefined.all() else "BCa, or percentile where BCa is undefined"
-    for outputs, problem in (
-        (constant, "every resample gives the same value, so the interval has no width"),
-        (undefined & ~constant, "BCa is undefined for this data, so percentiles are used"),
-        (np.isinf(ends).any(axis=1), "too many resamples are degenerate to bound the interval"),
-    ):
-        if count := np.count_nonzero(outputs & meaningful):
-            where = f"In {count:,} of {outputs.size:,} columns" if outputs.size > 1 else "Here"
-            messages.append(f"{where}, {problem}.")
+
+    def warn(outputs: Array, problem: str) -> str | None:
+        if not (count := np.count_nonzero(outputs & meaningful)):
+            return None
+        where = f"In {count:,} of {outputs.size:,} columns" if outputs.size > 1 else "Here"
+        messages.append(f"{where}, {problem}.")
+        return messages[-1]
+
+    no_width = warn(constant, "every resample gives the same value, so the interval has no width")
+    warn(undefined & ~constant, "BCa is undefined for this data, so percentiles are used")
+    warn(np.isinf(ends).any(axis=1), "too many resamples are degenerate to bound the interval")
     if lost := np.count_nonzero(np.isnan(found.values).any(axis=0, where=meaningful[:, None])):
         messages.append(f"Resamples left out because the statistic is NaN on them: {lost:,}.")
 
@@ -84,4 +87,5 @@ def summarise(
         warnings=tuple(messages),
         bootstrap_distribution=export(found.values + offset),
         t_distribution=None if found.studentized is None else export(found.studentized[0]),
+        _no_width=no_width,
     )
