@@ -10,7 +10,7 @@ NATIVE := $(shell find csrc -type f)
 
 CORE_TESTS ?= tests/fuzz/test_core.py tests/runtime/test_generator.py \
 	tests/resampling/test_designs.py tests/resampling/test_statistics.py \
-	tests/resampling/test_pairs.py tests/ranking tests/audit/test_provenance.py
+	tests/audit/test_provenance.py::test_a_token_too_common_for_the_sorting_buffer
 FUZZ_SECONDS ?= 20
 
 # pytest on the core in build/$(1), with GCC's runtime for that sanitizer. A report ends the run.

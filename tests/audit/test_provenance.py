@@ -203,7 +203,7 @@ def test_bad_queries(scores, message):
 
 
 def test_the_example_finds_a_real_descendant_and_no_false_ones():
-    example = runpy.run_path(Path(__file__).parents[2] / "examples" / "provenance.py")
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "provenance.py"))
     found, unrelated = example["investigate"](n_shuffles=60)
     assert found.approximate_log10_p < -6
     assert stats.kstest(unrelated, "uniform").pvalue > 0.01

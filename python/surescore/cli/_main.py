@@ -47,11 +47,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         tell("interrupted")
         return EXIT_INTERRUPTED
     except BrokenPipeError:
-        # Python flushes stdout once more on exit, and would report the same error there.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_unwritable_output()
         return EXIT_PIPE_CLOSED
-    except (InputError, MissingExtraError, OSError) as error:
+    except (InputError, MissingExtraError, OSError, MemoryError) as error:
         tell(f"error: {_explain(error)}")
+        _drop_unwritable_output()
         return EXIT_BAD_INPUT
     return status
 
@@ -70,7 +70,17 @@ def _build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _drop_unwritable_output() -> None:
+    """Python flushes stdout once more on exit, and would report the same error there."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def _explain(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return f"out of memory. {error}".strip()
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}"
     return str(error)
