@@ -83,7 +83,8 @@ def _split_line(line: str, separator: str) -> list[str]:
 
 def _parse_regular(body: bytes, header: _Header) -> _Cells | None:
     """Parse at full speed, if every line is one whole row."""
-    if header.is_spaced:
+    # Arrow fills a blank line with empty cells, which is costly under a wide header.
+    if header.is_spaced or (len(header.names) > 100 and b"\n\n" in body):
         return None
     # Arrow reads a quote after a space as a letter, and an unclosed one as closed.
     if b'"' in body and (f'{header.separator} "'.encode() in body or body.count(b'"') % 2):

@@ -14,7 +14,7 @@ from surescore.ranking._boards import Board
 from surescore.ranking._settings import Settings
 from surescore.ranking._standings import check_size
 
-_MOST_CELLS = 100_000_000
+_MOST_CELLS = 2**27  # As for one benchmark, which is refused before any table is built.
 
 
 @dataclass(frozen=True)
