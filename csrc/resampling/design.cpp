@@ -98,15 +98,15 @@ std::span<const Piece> Design::pieces() const {
   return pieces_;
 }
 
-int64_t Design::draws_in_piece(const Draws& draws, int64_t index, size_t number,
-                               int64_t& draws_left) const {
+PieceDraws Design::draws_in_piece(const Draws& draws, int64_t index, size_t number,
+                                  int64_t& draws_left) const {
   const Piece& piece = pieces_[number];
   if (piece.opens_stratum) draws_left = piece.units_left;
   const int64_t drawn =
       Generator(draws.stream(Purpose::kPieceCounts, index, number))
           .binomial(draws_left, static_cast<double>(piece.size) / piece.units_left);
   draws_left -= drawn;
-  return drawn;
+  return {draws.stream(Purpose::kPieceDraws, index, number), drawn};
 }
 
 void Design::unit_weights(const Draws& draws, int64_t index, double* out) const {
@@ -124,8 +124,7 @@ void Design::unit_weights(const Draws& draws, int64_t index, double* out) const 
     const auto count_draws = kernels<Kernels>().count_draws;
     int64_t draws_left = 0;
     for (size_t p = 0; p < pieces_.size(); ++p) {
-      count_draws(draws.stream(Purpose::kPieceDraws, index, p),
-                  draws_in_piece(draws, index, p, draws_left), pieces_[p].size,
+      count_draws(draws_in_piece(draws, index, p, draws_left), pieces_[p].size,
                   out + pieces_[p].begin);
     }
   }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "resampling/draws.h"
+#include "resampling/kernels.h"
 
 namespace surescore::resampling {
 
@@ -43,9 +44,9 @@ class Design {
   // follows the multinomial law, so the result is distributed exactly as n direct draws are.
   std::span<const Piece> pieces() const;
 
-  // How many draws fall in a piece. Call it on every piece in order, with one `draws_left`.
-  int64_t draws_in_piece(const Draws& draws, int64_t index, size_t piece,
-                         int64_t& draws_left) const;
+  // The draws that fall in a piece. Call it on every piece in order, with one `draws_left`.
+  PieceDraws draws_in_piece(const Draws& draws, int64_t index, size_t piece,
+                            int64_t& draws_left) const;
 
   void weights(const Draws& draws, int64_t index, double* out, std::vector<double>& scratch) const;
 

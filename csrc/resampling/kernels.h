@@ -5,19 +5,26 @@
 
 namespace surescore::resampling {
 
-// Draws within a piece of at most this many units take 16 bits or fewer, and stay in the L1 cache.
-inline constexpr int kPieceUnits = 2048;
-inline constexpr int kMostGatheredColumns = 4;
+// The tally of a piece of at most this many units stays in the L1 cache.
+inline constexpr int kPieceUnits = 16384;
+inline constexpr int kColumnPadding = 8, kResamplesAtOnce = 4;
 inline constexpr int kProductRows = 6;
 
+// One resample's uniform draws from the units of a piece.
+struct PieceDraws {
+  Stream stream;
+  int64_t count;
+};
+
 struct Kernels {
-  // Adds to `sums` the rows of `draws` uniform draws from `table`, whose `size` rows are followed
-  // by one row of zeros. `width` is 1, 2 or 4.
-  void (*sum_draws)(const Stream&, int64_t draws, int size, const double* table, int width,
+  // Adds to each resample's row of `sums` the rows that it draws from the `size` rows of `table`,
+  // which is stored by column, each padded with zeros to a multiple of kColumnPadding. It takes up
+  // to kResamplesAtOnce resamples.
+  void (*sum_draws)(const PieceDraws*, int resamples, int size, const double* table, int columns,
                     double* sums);
 
   // How often each of `size` rows comes up in those same draws.
-  void (*count_draws)(const Stream&, int64_t draws, int size, double* counts);
+  void (*count_draws)(const PieceDraws&, int size, double* counts);
 
   double (*sum)(const double* values, int64_t count);
   double (*dot)(const double* a, const double* b, int64_t count);

@@ -1,113 +1,19 @@
 #include "resampling/kernels.h"
 
-#include "simd/philox.h"
+#include "resampling/tally.h"
 
 namespace surescore::resampling {
 namespace {
 
 using namespace simd;
 
-template <int width>
-struct CellOf {
-  using type = Fixed<double, width>;
-};
-
-template <>
-struct CellOf<1> {
-  using type = double;
-};
-
-// One row of a narrow table.
-template <int width>
-using Cell = typename CellOf<width>::type;
-
-// Draws come in groups of this many, and visit(place in the group, row) is unrolled over a group.
-constexpr int kGroup = 10;
-
-// A whole piece needs no rejection, and one block gives a group: five 11-bit rows in each half.
-template <class Visit>
-[[gnu::always_inline]] inline void draw_from_whole_piece(const Philox& philox, int64_t draws,
-                                                         Visit visit) {
-  constexpr int kChunk = 96, kBits = 11, kRowsPerHalf = kGroup / 2;
-  static_assert(kPieceUnits == 1 << kBits);
-  alignas(64) uint64_t halves[2 * kChunk + kFillSlack / 2];
-  const auto row = [&](int block, int k) {
-    return halves[2 * block + k / kRowsPerHalf] >> kBits * (k % kRowsPerHalf) & (kPieceUnits - 1);
-  };
-  for (uint32_t first = 0; draws > 0; first += kChunk, draws -= kChunk * kGroup) {
-    const int count = static_cast<int>(lesser<int64_t>(draws, kChunk * kGroup));
-    philox.fill(first, (count + kGroup - 1) / kGroup, halves);
-    for (int block = 0; block < count / kGroup; ++block) {
-#pragma GCC unroll 10
-      for (int k = 0; k < kGroup; ++k) visit(k, row(block, k));
-    }
-    for (int k = 0; k < count % kGroup; ++k) visit(0, row(count / kGroup, k));
+// Folds halves together, within vectors as between them, so the width of a vector changes nothing.
+template <int vectors>
+inline double total_of(F64 (&parts)[vectors]) {
+  for (int half = vectors / 2; half > 0; half /= 2) {
+    for (int k = 0; k < half; ++k) parts[k] += parts[k + half];
   }
-}
-
-// Any other size takes 16 bits a draw. A rejected draw, like the padding, appears as the row
-// `size`, so that visitors never branch.
-template <class Visit>
-[[gnu::always_inline]] inline void draw_with_rejection(const Philox& philox, int64_t draws,
-                                                       uint16_t size, Visit visit) {
-  constexpr int kChunk = 960, kDrawsPerBlock = 2 * kBlockWords;
-  const uint16_t threshold = 65536 % size;
-  alignas(64) uint16_t rows[kChunk + 2 * kFillSlack];
-  for (uint32_t block = 0; draws > 0;) {
-    const int count = static_cast<int>(lesser<int64_t>(draws, kChunk));
-    const int blocks = (count + kDrawsPerBlock - 1) / kDrawsPerBlock;
-    philox.fill(block, blocks, rows);
-    block += blocks;
-    uint16_t rejected = 0;
-    for (int i = 0; i < count; ++i) {
-      const auto row = static_cast<uint16_t>(uint32_t{rows[i]} * size >> 16);
-      const bool biased = static_cast<uint16_t>(rows[i] * size) < threshold;
-      rows[i] = biased ? size : row;
-      rejected += biased;
-    }
-    store(rows + count, Fixed<uint16_t, 16>{} + size);
-    for (int i = 0; i < count; i += kGroup) {
-#pragma GCC unroll 5
-      for (int k = 0; k < kGroup; k += 2) {
-        const uint32_t pair = load<uint32_t>(rows + i + k);
-        visit(k, pair & 0xffff);
-        visit(k + 1, pair >> 16);
-      }
-    }
-    draws -= count - rejected;
-  }
-}
-
-template <class Visit>
-[[gnu::always_inline]] inline void for_draws(const Stream& stream, int64_t draws, int size,
-                                             Visit visit) {
-  const Philox philox(stream);
-  if (size == kPieceUnits) return draw_from_whole_piece(philox, draws, visit);
-  draw_with_rejection(philox, draws, size, visit);
-}
-
-template <int width>
-void sum_rows(const Stream& stream, int64_t draws, int size, const double* table, double* sums) {
-  Cell<width> parts[kGroup] = {};
-  for_draws(stream, draws, size,
-            [&](int k, size_t row) { parts[k] += load<Cell<width>>(table + row * width); });
-  Cell<width> total = {};
-#pragma GCC unroll 10
-  for (const Cell<width>& part : parts) total += part;
-  store(sums, load<Cell<width>>(sums) + total);
-}
-
-void sum_draws(const Stream& stream, int64_t draws, int size, const double* table, int width,
-               double* sums) {
-  const auto sum = width == 1 ? sum_rows<1> : width == 2 ? sum_rows<2> : sum_rows<4>;
-  sum(stream, draws, size, table, sums);
-}
-
-void count_draws(const Stream& stream, int64_t draws, int size, double* counts) {
-  int32_t tally[kPieceUnits + 1];
-  for (int i = 0; i <= size; ++i) tally[i] = 0;
-  for_draws(stream, draws, size, [&](int, size_t row) { ++tally[row]; });
-  for (int i = 0; i < size; ++i) counts[i] = tally[i];
+  return sum_lanes<double>(parts[0]);
 }
 
 // Sixteen interleaved sums, however many lanes a vector has.
@@ -121,10 +27,7 @@ inline double add_up(int64_t count, Term term) {
     for (; i + kWays <= count; i += kWays) {
       for (int k = 0; k < kWays / kWidth; ++k) parts[k] += term(F64{}, i + k * kWidth);
     }
-    for (int half = kWays / kWidth / 2; half > 0; half /= 2) {
-      for (int k = 0; k < half; ++k) parts[k] += parts[k + half];
-    }
-    total = sum_lanes<double>(parts[0]);
+    total = total_of(parts);
   }
   for (; i < count; ++i) total += term(double{}, i);
   return total;
@@ -136,6 +39,48 @@ double sum(const double* values, int64_t count) {
 
 double dot(const double* a, const double* b, int64_t count) {
   return add_up(count, [=]<class V>(V, int64_t i) { return load<V>(a + i) * load<V>(b + i); });
+}
+
+// Several resamples share each pass over the table, which may not fit in the L1 cache.
+template <int resamples>
+void sum_tallies(const PieceDraws* draws, int size, const double* table, int columns,
+                 double* sums) {
+  constexpr int kWidth = kLanes<double>, kVectors = kColumnPadding / kWidth;
+  Tally tallies[resamples];
+  for (int r = 0; r < resamples; ++r) Tallier::run(draws[r], size, tallies[r]);
+  for (int c = 0; c < columns; ++c) {
+    F64 parts[resamples][kVectors] = {};
+    for (int i = 0; i < size; i += kColumnPadding, table += kColumnPadding) {
+#pragma GCC unroll 8
+      for (int v = 0; v < kVectors; ++v) {
+        const auto values = load<F64>(table + v * kWidth);
+#pragma GCC unroll 4
+        for (int r = 0; r < resamples; ++r) {
+          parts[r][v] += widen(tallies[r].counts + i + v * kWidth) * values;
+        }
+      }
+    }
+    for (int r = 0; r < resamples; ++r) sums[r * columns + c] += total_of(parts[r]);
+  }
+}
+
+void sum_draws(const PieceDraws* draws, int resamples, int size, const double* table, int columns,
+               double* sums) {
+  if (resamples == kResamplesAtOnce) {
+    return sum_tallies<kResamplesAtOnce>(draws, size, table, columns, sums);
+  }
+  for (int r = 0; r < resamples; ++r) {
+    sum_tallies<1>(draws + r, size, table, columns, sums + r * columns);
+  }
+}
+
+void count_draws(const PieceDraws& draws, int size, double* counts) {
+  Tally tally;
+  Tallier::run(draws, size, tally);
+  int i = 0;
+  for (; i + kLanes<double> <= size; i += kLanes<double>)
+    store(counts + i, widen(tally.counts + i));
+  for (; i < size; ++i) counts[i] = tally.counts[i];
 }
 
 void add_multiple(double factor, const double* values, int64_t count, double* sums) {
@@ -171,6 +116,20 @@ void add_product(int rows, const double* weights, int64_t weights_stride, const 
   const auto add = rows == 1 ? add_product_rows<1> : add_product_rows<kProductRows>;
   add(weights, weights_stride, panel, count, sums, sums_stride);
 }
+
+template <int width>
+struct CellOf {
+  using type = Fixed<double, width>;
+};
+
+template <>
+struct CellOf<1> {
+  using type = double;
+};
+
+// One row of a narrow table.
+template <int width>
+using Cell = typename CellOf<width>::type;
 
 // Every subset of eight rows is summed once into a table; a mask then costs one look-up per byte.
 template <int width>

@@ -5,49 +5,54 @@
 
 #include "resampling/kernels.h"
 #include "runtime/dispatch.h"
+#include "runtime/memory.h"
 #include "runtime/threads.h"
 
 namespace surescore::resampling {
 namespace {
 
-// Few columns: add up the drawn rows themselves. A batch of resamples visits each piece in turn, so
-// the data is read from memory once a batch, and draws only ever touch the cache.
-void sum_by_gathering(const Design& design, const Matrix& values, const double* centre,
-                      const Draws& draws, double* out) {
+constexpr int kFewColumns = 4;
+
+// Few columns: a batch of resamples visits each piece in turn, so the data is read from memory once
+// a batch, and draws only ever touch the cache.
+void sum_by_pieces(const Design& design, const Matrix& values, const double* centre,
+                   const Draws& draws, double* out) {
   const auto sum_draws = kernels<Kernels>().sum_draws;
   const auto pieces = design.pieces();
-  const int columns = static_cast<int>(values.columns), width = std::bit_ceil<unsigned>(columns);
+  const int columns = static_cast<int>(values.columns);
   const int64_t even_share = divide_up(draws.count, num_threads());
-  const int64_t batch =
-      std::max(grain_for(draws.count, values.rows + 200), std::min<int64_t>(32, even_share));
+  const int64_t wanted =
+      std::max(grain_for(draws.count, values.rows + 200), std::min<int64_t>(64, even_share));
+  const int64_t batch = divide_up(wanted, kResamplesAtOnce) * kResamplesAtOnce;
   parallel_for(draws.count, batch, [&](int64_t begin, int64_t end) {
-    alignas(64) double table[(kPieceUnits + 1) * kMostGatheredColumns];
-    std::vector<double> sums((end - begin) * width);
+    const int64_t longest = std::min<int64_t>(values.rows, kPieceUnits) + kColumnPadding;
+    Aligned<double> table(longest * columns);
     std::vector<int64_t> draws_left(end - begin);
+    std::fill(out + begin * columns, out + end * columns, 0.0);
     for (size_t p = 0; p < pieces.size(); ++p) {
       const Piece& piece = pieces[p];
       check_interrupt();
-      std::fill_n(table, (piece.size + 1) * width, 0.0);
+      const int64_t stride = divide_up(piece.size, kColumnPadding) * kColumnPadding;
       for (int c = 0; c < columns; ++c) {
-        for (int i = 0; i < piece.size; ++i) {
-          table[i * width + c] = values(piece.begin + i, c) - centre[c];
+        double* const column = &table[c * stride];
+        for (int i = 0; i < piece.size; ++i) column[i] = values(piece.begin + i, c) - centre[c];
+        std::fill(column + piece.size, column + stride, 0.0);
+      }
+      for (int64_t b = begin; b < end; b += kResamplesAtOnce) {
+        const int count = static_cast<int>(std::min<int64_t>(end - b, kResamplesAtOnce));
+        PieceDraws shares[kResamplesAtOnce];
+        for (int r = 0; r < count; ++r) {
+          shares[r] = design.draws_in_piece(draws, b + r, p, draws_left[b + r - begin]);
         }
+        sum_draws(shares, count, piece.size, table.data(), columns, out + b * columns);
       }
-      for (int64_t b = begin; b < end; ++b) {
-        sum_draws(draws.stream(Purpose::kPieceDraws, b, p),
-                  design.draws_in_piece(draws, b, p, draws_left[b - begin]), piece.size, table,
-                  width, &sums[(b - begin) * width]);
-      }
-    }
-    for (int64_t b = begin; b < end; ++b) {
-      std::copy_n(&sums[(b - begin) * width], columns, out + b * columns);
     }
   });
 }
 
 // [panels][rows][width], centred, with the last panel padded by zeros.
-std::vector<double> pack_panels(const Matrix& values, const double* centre, int64_t width) {
-  std::vector<double> panels(divide_up(values.columns, width) * width * values.rows);
+Aligned<double> pack_panels(const Matrix& values, const double* centre, int64_t width) {
+  Aligned<double> panels(divide_up(values.columns, width) * width * values.rows);
   for (int64_t first = 0; first < values.columns; first += width) {
     check_interrupt();
     const int64_t count = std::min(width, values.columns - first);
@@ -66,7 +71,7 @@ void sum_by_dot_products(const Design& design, const Matrix& values, const doubl
                          const Draws& draws, double* out) {
   const auto dot = kernels<Kernels>().dot;
   const int64_t n = values.rows;
-  const std::vector<double> columns = pack_panels(values, centre, 1);
+  const Aligned<double> columns = pack_panels(values, centre, 1);
   parallel_for(draws.count, grain_for(draws.count, 8 * n + 200), [&](int64_t b, int64_t end) {
     std::vector<double> weights(n), scratch;
     for (; b < end; ++b) {
@@ -86,7 +91,7 @@ void sum_by_matrix_product(const Design& design, const Matrix& values, const dou
   const int64_t n = values.rows, width = kernel.panel_width;
   const int64_t padded = divide_up(values.columns, width) * width;
   const int64_t stride = divide_up(n, 16) * 16 + 8;  // Keeps rows out of each other's cache sets.
-  const std::vector<double> panels = pack_panels(values, centre, width);
+  const Aligned<double> panels = pack_panels(values, centre, width);
   // More rows reuse the matrix more often, but push the weights out of the cache.
   const int64_t wanted = std::clamp<int64_t>(padded / 16, 1, 4) * kProductRows;
   const int64_t batch = n * kProductRows > 4 * kBatchWeights ? 1
@@ -96,7 +101,8 @@ void sum_by_matrix_product(const Design& design, const Matrix& values, const dou
   const int64_t grain = std::max<int64_t>(grain_for(batches, batch * (n + 50) * (padded / 8 + 4)),
                                           batches / (16 * num_threads()));
   parallel_for(draws.count, grain * batch, [&](int64_t first, int64_t end) {
-    std::vector<double> weights(batch * stride), sums(batch * padded), scratch;
+    Aligned<double> weights(batch * stride), sums(batch * padded);
+    std::vector<double> scratch;
     for (; first < end; first += batch) {
       const int64_t count = std::min(batch, end - first);
       const int rows = static_cast<int>(std::min<int64_t>(batch, kProductRows));
@@ -124,9 +130,9 @@ void sum_by_matrix_product(const Design& design, const Matrix& values, const dou
 
 void resample_sums(const Design& design, const Matrix& values, const double* centre,
                    const Draws& draws, double* out) {
-  const auto sum = values.columns > kMostGatheredColumns ? sum_by_matrix_product
-                   : design.pieces().empty()             ? sum_by_dot_products
-                                                         : sum_by_gathering;
+  const auto sum = values.columns > kFewColumns ? sum_by_matrix_product
+                   : design.pieces().empty()    ? sum_by_dot_products
+                                                : sum_by_pieces;
   sum(design, values, centre, draws, out);
 }
 

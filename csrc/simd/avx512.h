@@ -32,6 +32,19 @@ inline void store_interleaved(uint64_t* destination, U64 a, U64 b) {
   store(destination + 8, __builtin_shufflevector(a, b, 4, 12, 5, 13, 6, 14, 7, 15));
 }
 
+inline Fixed<uint32_t, 16> look_up_in_32(const uint32_t* table, Fixed<uint32_t, 16> index) {
+  return bit_cast<Fixed<uint32_t, 16>>(_mm512_permutex2var_epi32(
+      load<__m512i>(table), bit_cast<__m512i>(index), load<__m512i>(table + 16)));
+}
+
+inline uint64_t bytes_above(const uint8_t* bytes, int8_t edge) {
+  return _mm512_cmpgt_epi8_mask(load<__m512i>(bytes), _mm512_set1_epi8(edge));
+}
+
+inline F64 widen(const uint8_t* source) {
+  return _mm512_cvtepi64_pd(_mm512_cvtepu8_epi64(_mm_loadu_si64(source)));
+}
+
 inline F32 widen(const Bfloat16* source) {
   return bit_cast<F32>(_mm512_slli_epi32(_mm512_cvtepu16_epi32(load<__m256i>(source)), 16));
 }

@@ -24,6 +24,21 @@ inline void store_interleaved(uint64_t* destination, U64 a, U64 b) {
   store(destination + 2, vzip2q_u64(a, b));
 }
 
+inline uint64_t bytes_above(const uint8_t* bytes, int8_t edge) {
+  const uint8x16_t bits = vreinterpretq_u8_u64(vdupq_n_u64(0x8040201008040201));
+  const auto part = [=](int offset) {
+    return vandq_u8(vcgtq_s8(load<int8x16_t>(bytes + offset), vdupq_n_s8(edge)), bits);
+  };
+  const uint8x16_t pairs = vpaddq_u8(vpaddq_u8(part(0), part(16)), vpaddq_u8(part(32), part(48)));
+  return vgetq_lane_u64(vreinterpretq_u64_u8(vpaddq_u8(pairs, pairs)), 0);
+}
+
+inline F64 widen(const uint8_t* source) {
+  const auto pair = vreinterpretq_u8_u16(vdupq_n_u16(load<uint16_t>(source)));
+  const auto places = bit_cast<uint8x16_t>(U64{~0xffull, ~0xfeull});  // The rest become 0.
+  return vcvtq_f64_u64(vreinterpretq_u64_u8(vqtbl1q_u8(pair, places)));
+}
+
 inline F32 widen(const Bfloat16* source) {
   return bit_cast<F32>(vshll_n_u16(load<uint16x4_t>(source), 16));
 }

@@ -22,6 +22,18 @@ inline void store_interleaved(uint64_t* destination, U64 a, U64 b) {
   store(destination + 1, b);
 }
 
+inline uint64_t bytes_above(const uint8_t* bytes, int8_t edge) {
+  uint64_t mask = 0;
+  for (int i = 0; i < 64; i += 8) {
+    const auto flags = bit_cast<uint64_t>(load<Fixed<int8_t, 8>>(bytes + i) > edge);
+    // Each byte keeps its own bit, and the product adds them up in the top byte.
+    mask |= (flags & 0x8040201008040201) * 0x0101010101010101 >> 56 << i;
+  }
+  return mask;
+}
+
+inline F64 widen(const uint8_t* source) { return F64{static_cast<double>(*source)}; }
+
 inline F32 widen(const Bfloat16* source) {
   return bit_cast<F32>(uint32_t{load<uint16_t>(source)} << 16);
 }

@@ -51,8 +51,10 @@ inline void store(void* destination, V value) {
 //   max(a, b)              b if b is NaN; unspecified if only a is
 //   multiply_wide(a, b)    the 64-bit products of the lanes' low 32 bits
 //   store_interleaved      a[0], b[0], a[1], b[1], ...
-//   widen(source)          F32 from Bfloat16 or Float16
+//   bytes_above(p, edge)   a bit for each of 64 signed bytes, set where it is above the edge
+//   widen(source)          F32 from Bfloat16 or Float16, and F64 from bytes
 //   narrow(destination, v) F32 to Float16, to nearest even
+// The x86 targets add look_up_in_32(table, indices), which keeps the table in registers.
 #if defined(SURESCORE_TARGET_AVX512)
 #include "simd/avx512.h"
 #elif defined(SURESCORE_TARGET_AVX2)

@@ -74,25 +74,42 @@ def test_binomial(trials, mean):
     assert fit(drawn, stats.binom(trials, mean / trials)) > 1e-3
 
 
-# 1,987 makes the most 16-bit draws fail, and would be biased by 3% without rejection.
-@pytest.mark.parametrize("units", [3, 1987, 2048, 5000])
+# Single draws alone, each Poisson table, one whole piece, and several pieces.
+@pytest.mark.parametrize("units", [3, 159, 200, 1987, 5000, 16_384, 40_001])
 def test_counts_are_multinomial(units):
-    counts = weights(units, 4_000_000 // max(units, 100))
+    counts = weights(units, 8_000_000 // max(units, 100))
     assert (counts.sum(axis=1) == units).all()
     assert stats.chisquare(counts.sum(axis=0)).pvalue > 1e-3
-    assert fit(counts[:, ::50].ravel(), stats.binom(units, 1 / units)) > 1e-3
+    assert fit(counts[:, :: 1 if units > 100 else units].ravel(), stats.binom(units, 1 / units)) > 1e-3
     third = units // 3
     assert fit(counts[:, -third:].sum(axis=1), stats.binom(units, third / units)) > 1e-3
 
 
+@pytest.mark.parametrize("units", [200, 1000, 10_000])
+def test_a_resampled_sum_has_its_exact_distribution(units):
+    """Overshooting, topping up and rare bytes would each distort a binomial count."""
+    marked = (np.arange(units) % 64 == 63) | (np.arange(units) < units // 10)
+    design = core.Design(0, np.array([0, units]), None, None, None)
+    sums = core.resample_sums(design, marked[:, None] * 1.0, np.zeros(1), (1, 0, 0, 100_000))
+    assert fit(sums[:, 0], stats.binom(units, marked.mean())) > 1e-3
+
+
+@pytest.mark.parametrize("units", [5, 161, 3001, 16_385])
+def test_sums_and_counts_come_from_the_same_draws_on_every_path(units, isa):
+    values = np.random.default_rng(0).normal(size=(units, 3))
+    design = core.Design(0, np.array([0, units]), None, None, None)
+    sums = core.resample_sums(design, values, np.zeros(3), (1, 0, 0, 50))
+    core.force_isa("scalar")
+    assert (sums == core.resample_sums(design, values, np.zeros(3), (1, 0, 0, 50))).all()
+    np.testing.assert_allclose(sums, weights(units, 50) @ values, atol=1e-10)
+
+
 def test_sixteen_bit_draws_are_unbiased():
-    units = 1337  # 65,536 is 49 times that, and 23 more: those 23 would gain 2%.
-    favoured = np.bincount(np.arange(65_536) * units >> 16) == 50
-    totals = weights(units, 10_000).sum(axis=0)
-    assert (
-        stats.binomtest(int(totals[favoured].sum()), int(totals.sum()), favoured.mean()).pvalue
-        > 1e-3
-    )
+    units = 13_108  # Without rejection, four of these would get a fifth fewer single draws.
+    slighted = np.bincount(np.arange(65_536) * units >> 16) == 4
+    design = core.Design(0, np.array([0, units]), None, None, None)
+    sums = core.resample_sums(design, slighted[:, None] * 1.0, np.zeros(1), (1, 0, 0, 100_000))
+    assert stats.binomtest(int(sums.sum()), units * len(sums), slighted.mean()).pvalue > 1e-3
 
 
 def test_poisson_and_dirichlet_weights(isa):
