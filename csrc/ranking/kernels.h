@@ -6,7 +6,8 @@
 namespace surescore::ranking {
 
 // The same on every instruction set, so that all of them play the same tournaments.
-inline constexpr int kTournamentLanes = 8;
+inline constexpr int kTournamentLanes = 16;
+inline constexpr int kShortTable = 32;
 
 // A player is a key. From the top bit down: whether it is still in, its points, random bits, and
 // its number. Sorting the keys thus lines up each group of equal points in random order.
@@ -18,7 +19,7 @@ struct Round {
   uint32_t eliminated;      // How many of the lowest group leave before play.
   const uint32_t* network;  // Pairs of places to compare and exchange, which sort the keys.
   int64_t comparisons;
-  const uint32_t* strength;  // By number.
+  const uint32_t* strength;  // By number, and followed by room for kShortTable more.
   const uint32_t* random;    // [players, lanes]
 };
 

@@ -5,7 +5,8 @@ namespace surescore::ranking {
 namespace {
 
 // A comparison gives all ones, which is -1, where it holds.
-using Lanes = simd::Fixed<uint32_t, kTournamentLanes>;
+constexpr int kWidth = (simd::kBytes ? simd::kBytes : 16) / 4;
+using Lanes = simd::Fixed<uint32_t, kWidth>;
 
 inline Lanes get(const uint32_t* rows, int64_t row) {
   return simd::load<Lanes>(rows + row * kTournamentLanes);
@@ -27,8 +28,22 @@ void eliminate(const Round& round, uint32_t* keys) {
   }
 }
 
-void play_round(const Round& given, uint32_t* keys, uint32_t* strengths) {
-  const Round round = given;  // A copy, which no store to the keys can change.
+inline Lanes strengths_of(const Round& round, const uint32_t* players) {
+#if defined(SURESCORE_TARGET_AVX2) || defined(SURESCORE_TARGET_AVX512)
+  if (round.number_mask < kShortTable) {
+    return simd::look_up_in_32(round.strength, get(players, 0) & round.number_mask);
+  }
+#endif
+  Lanes found;
+#pragma GCC unroll 16
+  for (int lane = 0; lane < kWidth; ++lane) {
+    found[lane] = round.strength[players[lane] & round.number_mask];
+  }
+  return found;
+}
+
+// `round` is a copy, which no store to the keys can change.
+void play_lanes(const Round round, uint32_t* keys, uint32_t* strengths) {
   const uint32_t random_mask = (round.one_point - 1) & ~round.number_mask;
   for (int i = 0; i < round.players; ++i) {
     put(keys, i, (get(keys, i) & ~random_mask) | (get(round.random, i) & random_mask));
@@ -41,13 +56,7 @@ void play_round(const Round& given, uint32_t* keys, uint32_t* strengths) {
   }
   if (round.eliminated) eliminate(round, keys);
   for (int i = 0; i < round.players; ++i) {
-    const uint32_t* const row = keys + i * kTournamentLanes;
-    Lanes found;
-#pragma GCC unroll 8
-    for (int lane = 0; lane < kTournamentLanes; ++lane) {
-      found[lane] = round.strength[row[lane] & round.number_mask];
-    }
-    put(strengths, i, found);
+    put(strengths, i, strengths_of(round, keys + i * kTournamentLanes));
   }
 
   // Neighbours with equal points meet, unless the first has just played. The last bit of a random
@@ -61,6 +70,13 @@ void play_round(const Round& given, uint32_t* keys, uint32_t* strengths) {
     put(keys, i - 1, get(keys, i - 1) + (has_played & ~wins & round.one_point));
     put(keys, i, own + (has_played & wins & round.one_point));
     before = own;
+  }
+}
+
+void play_round(const Round& round, uint32_t* keys, uint32_t* scratch) {
+  Round part = round;
+  for (int lane = 0; lane < kTournamentLanes; lane += kWidth, part.random += kWidth) {
+    play_lanes(part, keys + lane, scratch + lane);
   }
 }
 

@@ -8,6 +8,7 @@
 
 #include "ranking/kernels.h"
 #include "runtime/dispatch.h"
+#include "runtime/memory.h"
 #include "runtime/threads.h"
 
 namespace surescore::ranking {
@@ -98,13 +99,14 @@ void swiss_points(const Tables& tables, int64_t tournaments, int64_t eliminated,
   const int number_bits = std::bit_width(models);
   const uint32_t size = models * kTournamentLanes, blocks = size / kBlockWords;
   parallel_for(draws.count, 1, [&](int64_t b, int64_t) {
-    const Words strengths = strengths_by_round(tables, b);
+    Words strengths = strengths_by_round(tables, b);
     const size_t rounds = strengths.size() / models;
+    strengths.resize(strengths.size() + kShortTable);
     const int point_shift = 31 - std::bit_width(rounds);
     if (point_shift - number_bits < kLeastRandomBits) {
       throw std::invalid_argument("a Swiss system cannot take so many models and benchmarks");
     }
-    Words keys(size), scratch(size), random(size + kFillSlack);
+    Aligned<uint32_t> keys(size), scratch(size), random(size + kFillSlack);
     Round round{static_cast<int>(models),
                 1u << point_shift,
                 (1u << number_bits) - 1,
