@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from surescore import InputError, Metric, Results, compare
+from surescore import Battles, InputError, Metric, Results, compare
 
 
 def table(scores, *, metric=None, **extra):
@@ -115,3 +115,14 @@ def test_an_interval_stays_within_a_known_metrics_range():
         for name in ("logprob", "margin")
     ]
     assert ends[0] == 0 < ends[1]
+
+
+def test_constant_scores_keep_a_width_or_get_a_warning():
+    ties = Battles({"model_a": ["x"] * 400, "model_b": ["y"] * 400, "winner": ["tie"] * 400})
+    wilson = stats.binomtest(200, 400).proportion_ci(method="wilson")
+    for results in (ties, table({"x": [0.5] * 400, "y": [0.5] * 400})):
+        (found,) = compare(results).benchmarks
+        assert (found.models[0].low, found.models[0].high) == pytest.approx(wilson, abs=1e-3)
+        assert found.pairs[0].low < 0 < found.pairs[0].high
+    (warning,) = compare(table({"x": [2, 5, 9] * 9, "y": [2, 5, 9] * 9})).warnings
+    assert "never varies in 1 pair" in warning

@@ -8,7 +8,7 @@ import numpy as np
 from surescore._arrays import Floats, Indices
 from surescore._errors import InputError
 from surescore.comparison._differences import Differences
-from surescore.comparison._notes import Notes
+from surescore.comparison._notes import Notes, counted
 from surescore.comparison._result import Equivalence, ModelScore, PairDifference
 from surescore.comparison._scores import Scores
 from surescore.comparison._settings import Settings
@@ -53,6 +53,10 @@ def judge_pairs(
     if not len(a):
         return {"pairs": (), "pair_method": None, "test": None, "adjustment": None}
     found = estimate(settings.alpha)
+    if n_flat := np.count_nonzero(np.isclose(found.low, found.high, 1e-12, 0)):
+        notes.add(
+            f"the difference never varies in {counted(n_flat, 'pair')}: its interval has no width"
+        )
     p_values, adjustment = np.maximum(found.p_value, LEAST_P_VALUE), settings.adjustment
     if max_t is not None:
         adjusted = max_t(p_values)

@@ -12,6 +12,7 @@ from surescore.comparison._panel import Panel
 from surescore.comparison._proportions import wilson_interval
 from surescore.results import Estimate
 
+_ROUNDING = 1e-14
 # The least and greatest values of the metrics that `score` and the harnesses report.
 _RANGES = {
     "logprob": (-np.inf, 0.0),
@@ -54,6 +55,8 @@ def estimate_scores(panel: Panel, alpha: float) -> Scores:
     if (ceiling := panel.ceiling) is not None:
         share = np.clip(estimate / ceiling, 0, 1)
         n = effective_size(panel, spread, share * (1 - share), panel.present.sum(axis=1))
+        # Units that all score alike, such as battles that all tie, cannot show their spread either.
+        n = np.where(spread.variance > _ROUNDING**2, n, np.minimum(n, spread.n_units))
         lower, upper = wilson_interval(share, n, spread.critical(alpha), alpha)
         low = np.clip(np.minimum(low, ceiling * lower), 0, ceiling)
         high = np.clip(np.maximum(high, ceiling * upper), 0, ceiling)
