@@ -254,7 +254,7 @@ def test_standard_variants_are_seeded_and_start_with_the_format_as_given():
         ({"answer": 2}, "the answer is 2, and there are 2 choices"),
         ({"answer": -1}, "the answer is -1"),
         ({"answer": None}, "the answer is missing"),
-        ({"answer": 0.5}, "the answer is 0.5"),
+        ({"answer": 0.5}, "the answer is '0.5'"),
         ({"choices": ["one"]}, "the choices must be a list of two or more"),
         ({"choices": "a, b"}, "the choices must be a list"),
         ({"choices": "['a, b' 'c' 'd']"}, "the choices must be a list"),
