@@ -30,6 +30,8 @@ class Columns:
             )
         self._headers = dict(headers)
         self._sheet = read_table(path, expected=[*names, *headers.values()])
+        if not self._sheet.table.num_rows:
+            raise InputError(f"{self._sheet.source} has a header but no rows")
         for name in headers:
             self._column(name)
 
@@ -113,9 +115,8 @@ class Columns:
     def _refuse(self, name: str, bad: NDArray[np.bool_]) -> None:
         if bad.any():
             place = self._sheet.where(int(bad.argmax()))
-            raise InputError(
-                f"{place}: the {name} is missing or infinite ({bad.sum():,} rows in all)"
-            )
+            others = f" ({bad.sum():,} rows in all)" if bad.sum() > 1 else ""
+            raise InputError(f"{place}: the {name} is missing or infinite{others}")
 
 
 def _label(cell: object) -> str | None:
