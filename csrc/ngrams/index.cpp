@@ -175,9 +175,9 @@ void count_matches(const Transcript<Token>& transcript, const uint32_t* position
           return reader.symbol(reader.at(position), length);
         };
         const uint64_t wanted = static_cast<uint64_t>(text[place + length]) + 1;
-        const auto longer = std::ranges::equal_range(found, wanted, {}, symbol);
-        if (longer.empty()) break;
-        found = longer;
+        const auto first = std::ranges::lower_bound(found, wanted, {}, symbol);
+        if (first == found.end() || symbol(*first) != wanted) break;
+        found = {first, std::ranges::upper_bound(first, found.end(), wanted, {}, symbol)};
       }
       if (length < least) continue;
       edges[2 * place] = {found.data() - positions, 1};

@@ -65,8 +65,8 @@ void count_votes(const Tables& tables, double* out) {
       std::ranges::sort(sorted);
       for (int64_t m = 0; m < models && sorted.size() > 1; ++m) {
         if (std::isnan(row[m])) continue;
-        const auto tied = std::ranges::equal_range(sorted, row[m]);
-        const double beaten = (tied.begin() - sorted.begin()) + (tied.size() - 1) / 2.0;
+        const auto [first, end] = std::equal_range(sorted.begin(), sorted.end(), row[m]);
+        const double beaten = (first - sorted.begin()) + (end - first - 1) / 2.0;
         borda[m] += weight * beaten;
         rate[m] += weight * beaten / (sorted.size() - 1);
         counted[m] += weight;

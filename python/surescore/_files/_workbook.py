@@ -36,7 +36,7 @@ def _to_text(members: Mapping[str, bytes], source: str) -> dict[str, str]:
         for name, data in members.items():
             if b"<!ENTITY" in data:
                 raise InputError(f"{source} declares XML entities, which no workbook needs")
-            archive.writestr(name, data)
+            archive.writestr(zipfile.ZipInfo(name), data)
     texts = {}
     try:
         with warnings.catch_warnings():
