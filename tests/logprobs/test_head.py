@@ -102,6 +102,29 @@ def test_a_leading_zero_weight_does_not_erase_the_other_gradients(device):
     assert_same_gradients((ours * factors).sum(), (expected * factors).sum(), inputs)
 
 
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize("learned", [False, True])
+def test_position_weights(device, reduction, learned):
+    hidden, weight, bias, targets = head(device)
+    live, options = targets != -100, {"bias": bias, "label_smoothing": 0.1, "z_loss": 0.01}
+    factors = random(*targets.shape, device=device, grad=learned)
+    losses = factors * oracles.cross_entropy(logits_of(hidden, weight), targets, "none", **options)
+    expected = {"none": losses, "sum": losses.sum(), "mean": losses.sum() / live.sum()}[reduction]
+    options |= {"reduction": reduction, "position_weights": factors.where(live, math.nan)}
+    ours = surescore.linear_cross_entropy(hidden, weight, targets, **options)
+    assert_matches(ours, expected)
+    assert_matches(surescore.cross_entropy(hidden @ weight.T, targets, **options), expected)
+    assert_same_gradients(ours, expected, [hidden, weight, bias, *[factors] * learned])
+
+
+def test_position_weights_may_be_a_mask_and_must_match_the_targets():
+    logits, targets = np.zeros((3, 4), np.float32), [0, 1, 2]
+    loss = surescore.cross_entropy(logits, targets, position_weights=[True, False, True])
+    assert loss == pytest.approx(2 / 3 * math.log(4))
+    with pytest.raises(surescore.InputError, match=r"position_weights must have shape \(3,\)"):
+        surescore.cross_entropy(logits, targets, position_weights=np.ones(4))
+
+
 def test_a_large_bias_never_makes_the_loss_negative(device):
     hidden, weight, bias, _ = head(device, vocabulary=11, depth=8, positions=(11,))
     targets, bias = torch.arange(11, device=device), 10 * bias

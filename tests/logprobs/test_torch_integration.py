@@ -51,7 +51,19 @@ def operator_calls(device):
         (_ops._summarise, (p, None, bias, targets, *settings)),
         (_ops._summarise, (hidden, weight, bias, targets, *settings)),
         (_divergence_op._divergence, (p, q, targets >= 0, settings[0])),
-        (_loss_op._loss, (hidden, weight, bias, [True] * 3, targets, [0.1, 0.1], *settings)),
+        (
+            _loss_op._loss,
+            (
+                hidden,
+                weight,
+                bias,
+                [True] * 3,
+                targets,
+                torch.rand(targets.shape),
+                [0.1, 0.1],
+                *settings,
+            ),
+        ),
     ]
 
 

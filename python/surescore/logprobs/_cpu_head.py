@@ -163,12 +163,13 @@ def loss_and_gradients(
     targets: Array,
     request: Request,
     objective: Objective,
+    factors: Array,
     wanted: Sequence[bool],
 ) -> tuple[float, list[Array]]:
     """Return the summed loss and its gradients, from strips that span the vocabulary.
 
-    A sum weights every position alike, so its gradient is known as soon as a strip is reduced, and
-    the logits need not be computed twice.
+    Each position's weight in the sum is known, so its gradient is too as soon as a strip is
+    reduced, and the logits need not be computed twice.
     """
     tiles = _Tiles(hidden, weight, bias, targets, request, whole_rows=True)
     result, total = _Gradients(hidden, weight, wanted), 0.0
@@ -177,9 +178,10 @@ def loss_and_gradients(
         for tokens, weights in tiles.columns():
             tiles.logits(states, weights, out=strip[:, tokens])
         summary = _cpu_rows.summarise(strip, bias, targets[positions], request)
+        scale = 1.0 if factors is None else view(factors)[positions]
         with np.errstate(all="ignore"):
-            total += float(objective.losses(summary).sum())
-            upstream = objective.gradient(summary)
+            total += float((scale * objective.losses(summary)).sum())
+            upstream = scale * objective.gradient(summary)
         _cpu_rows.write_gradient(strip, bias, targets[positions], request, summary, upstream, strip)
         for tokens, weights in tiles.columns():
             result.add(positions, states, tokens, weights, strip[:, tokens])

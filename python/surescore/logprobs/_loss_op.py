@@ -16,7 +16,9 @@ from surescore.logprobs._ops import pack, refuse_second_derivative, spread, unpa
 from surescore.logprobs._summary import Request
 
 
-def applies(hidden: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
+def applies(hidden: Tensor, weight: Tensor, bias: Tensor | None, factors: Tensor | None) -> bool:
+    if factors is not None and factors.requires_grad:
+        return False
     tracked = torch.is_grad_enabled() and any(_wanted(hidden, weight, bias))
     return tracked and hidden.is_cpu and not uses_triton(hidden.device)
 
@@ -28,9 +30,11 @@ def total_loss(
     targets: Tensor,
     request: Request,
     objective: Objective,
+    factors: Tensor | None,
 ) -> Tensor:
     wanted = _wanted(hidden, weight, bias)
-    total: Tensor = _loss(hidden, weight, bias, wanted, targets, list(objective), *pack(request))[0]
+    settings = (list(objective), *pack(request))
+    total: Tensor = _loss(hidden, weight, bias, wanted, targets, factors, *settings)[0]
     return total
 
 
@@ -45,6 +49,7 @@ def _loss(
     bias: Tensor | None,
     wanted: Sequence[bool],
     targets: Tensor,
+    factors: Tensor | None,
     objective: Sequence[float],
     transform: Sequence[float],
     tokens: Sequence[int],
@@ -53,7 +58,7 @@ def _loss(
     """Return the loss, then its wanted gradients."""
     request = unpack(transform, tokens, fields)
     total, gradients = _cpu_head.loss_and_gradients(
-        hidden, weight, bias, targets, request, Objective(*objective), wanted
+        hidden, weight, bias, targets, request, Objective(*objective), factors, wanted
     )
     return [hidden.new_tensor(total, dtype=torch.float64), *wanted_of(gradients, wanted)]
 
@@ -78,10 +83,10 @@ def _save(ctx: Any, inputs: Sequence[Any], output: list[Tensor]) -> None:
 def _backward(ctx: Any, upstream: list[Tensor | None]) -> tuple[Tensor | None, ...]:
     refuse_second_derivative()
     if upstream[0] is None:
-        return (None,) * 9
+        return (None,) * 10
     # Autograd casts each to its input's type, after the scaling that keeps float16 in range.
     gradients = [gradient * upstream[0] for gradient in ctx.saved_tensors]
-    return (*spread(gradients, ctx.wanted), *(None,) * 6)
+    return (*spread(gradients, ctx.wanted), *(None,) * 7)
 
 
 _loss.register_autograd(_backward, setup_context=_save)

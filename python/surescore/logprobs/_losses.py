@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias
 
-from surescore._arrays import Array, cast, is_tensor, result_dtype
+from surescore._arrays import Array, cast, dtype_name, is_tensor, namespace, result_dtype
 from surescore._errors import InputError
 from surescore.logprobs import _checks
 from surescore.logprobs._inputs import Inputs, Options, from_head, from_logits
@@ -17,6 +17,7 @@ def cross_entropy(
     targets: Array,
     *,
     reduction: Reduction = "mean",
+    position_weights: Array = None,
     label_smoothing: float = 0.0,
     z_loss: float = 0.0,
     bias: Array = None,
@@ -30,6 +31,7 @@ def cross_entropy(
 
     Args:
         reduction: The mean is over positions that are not ignored, and is 0 if there are none.
+        position_weights: Multiply each position's loss. A mean still divides by their number.
         label_smoothing: The share of the target's probability that is spread over all tokens.
         z_loss: Adds this times the squared logsumexp to each position's loss.
 
@@ -39,7 +41,7 @@ def cross_entropy(
     objective = _objective(op, reduction, label_smoothing, z_loss)
     options = Options(bias, logit_scale, softcap, temperature, ignore_index, shard)
     inputs = from_logits(op, logits, targets, options, mean=label_smoothing > 0)
-    return _loss(inputs, objective, reduction)
+    return _loss(inputs, objective, reduction, _factors(op, position_weights, inputs))
 
 
 def linear_cross_entropy(
@@ -48,6 +50,7 @@ def linear_cross_entropy(
     targets: Array,
     *,
     reduction: Reduction = "mean",
+    position_weights: Array = None,
     label_smoothing: float = 0.0,
     z_loss: float = 0.0,
     bias: Array = None,
@@ -62,13 +65,14 @@ def linear_cross_entropy(
     objective = _objective(op, reduction, label_smoothing, z_loss)
     options = Options(bias, logit_scale, softcap, temperature, ignore_index, shard)
     inputs = from_head(op, hidden, weight, targets, options, mean=label_smoothing > 0)
+    factors = _factors(op, position_weights, inputs)
     if reduction != "none" and shard is None and is_tensor(inputs.values):
         from surescore.logprobs import _loss_op
 
-        if _loss_op.applies(inputs.values, inputs.weight, inputs.bias):
+        if _loss_op.applies(inputs.values, inputs.weight, inputs.bias, factors):
             arguments = (inputs.values, inputs.weight, inputs.bias, inputs.targets, inputs.request)
-            return _reduce(_loss_op.total_loss(*arguments, objective), inputs, reduction)
-    return _loss(inputs, objective, reduction)
+            return _reduce(_loss_op.total_loss(*arguments, objective, factors), inputs, reduction)
+    return _loss(inputs, objective, reduction, factors)
 
 
 def _objective(op: str, reduction: str, label_smoothing: float, z_loss: float) -> Objective:
@@ -80,8 +84,22 @@ def _objective(op: str, reduction: str, label_smoothing: float, z_loss: float) -
     )
 
 
-def _loss(inputs: Inputs, objective: Objective, reduction: Reduction) -> Array:
+def _factors(op: str, position_weights: Array, inputs: Inputs) -> Array:
+    """Return the weights flat, and 0 where a position is ignored: padding may hold NaN."""
+    if position_weights is None:
+        return None
+    factors = _checks.array(op, "position_weights", position_weights, inputs.values)
+    if dtype_name(factors).startswith("complex"):
+        raise TypeError(f"{op}: position_weights must be real, got {factors.dtype}")
+    _checks.shape(op, "position_weights", factors, inputs.positions, "one for each position")
+    factors = cast(factors, result_dtype(inputs.values)).reshape(-1)
+    return namespace(factors).where(inputs.targets == inputs.request.ignore_index, 0, factors)
+
+
+def _loss(inputs: Inputs, objective: Objective, reduction: Reduction, factors: Array) -> Array:
     losses = objective.losses(inputs.summarise())
+    if factors is not None:
+        losses = losses * factors
     if reduction == "none":
         return inputs.per_position(losses)
     return _reduce(losses.sum(), inputs, reduction)
