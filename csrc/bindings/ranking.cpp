@@ -88,6 +88,12 @@ Floats bound_pairs_apart(const Floats& array, const Floats& thresholds) {
                         [&](double* out) { count_pairs_apart(scores, thresholds.data(), out); });
 }
 
+Floats bound_distances(const Floats& array) {
+  const auto values = matrix_of(array);
+  return filled<double>({values.columns * (values.columns - 1) / 2},
+                        [&](double* out) { column_distances(values, out); });
+}
+
 Floats bound_correlations(const Floats& x, const Floats& y, const Floats& array) {
   const auto weights = matrix_of(array);
   require(x.size() == weights.rows && y.size() == weights.rows, "every point needs weights");
@@ -103,6 +109,7 @@ void bind_ranking(py::module_& module) {
   module.def("count_votes", bound_votes);
   module.def("swiss_points", bound_swiss);
   module.def("count_pairs_apart", bound_pairs_apart);
+  module.def("column_distances", bound_distances);
   module.def("correlations", bound_correlations);
 }
 

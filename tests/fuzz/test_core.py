@@ -167,6 +167,7 @@ def tournaments(rng, call):
     return (
         call("swiss_points", tables, repeats, *rules, draws(rng, count)),
         call("count_votes", np.where(tables > 0, tables, np.nan), repeats),
+        call("column_distances", tables[0]),
         call("count_pairs_apart", tables[0], 4 * rng.random(models * (models - 1) // 2)),
         call("correlations", *rng.integers(9, size=(2, models)).astype(float), weights),
     )

@@ -127,6 +127,18 @@ def test_agreement_matches_scipy_over_shared_models():
     assert found.benchmarks[0].closest == "b1"
 
 
+def test_threads_change_nothing(set_threads):
+    rng = np.random.default_rng(0)
+    columns = np.indices((5, 16, 200)).reshape(3, -1).astype(str)
+    table = dict(zip(("benchmark", "model", "item"), columns, strict=True))
+    results = surescore.Results(table | {"score": rng.random(columns.shape[1])})
+    sweeps = []
+    for count in (1, 3):
+        set_threads(count)
+        sweeps.append(surescore.sweep(results, n_resamples=50).to_dict())
+    assert sweeps[0] == sweeps[1]
+
+
 def test_a_benchmark_that_fails_is_reported_and_the_others_finish():
     broken = results_of([[1, 1e200], [0, 1]], "broken")
     found = surescore.sweep(surescore.Results.concat([broken, suite()]), n_resamples=50)

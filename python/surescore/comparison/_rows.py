@@ -64,11 +64,15 @@ def split(table: pa.Table, column: str, default: str) -> Iterator[tuple[str, pa.
 
 def encode(table: pa.Table, name: str) -> tuple[Indices, list[str]]:
     """Number a column's labels in sorted order, so that row order never matters. Null is -1."""
-    if name not in table.column_names:
+    if not has_values(table, name):
         return np.full(table.num_rows, -1, np.intp), []
-    labels = table[name].unique().drop_null().sort()
-    codes = pc.index_in(table[name], labels).fill_null(-1).to_numpy()
-    return codes.astype(np.intp), labels.to_pylist()
+    encoded = table[name].dictionary_encode().combine_chunks()
+    order = pc.sort_indices(encoded.dictionary).to_numpy()
+    ranks = np.full(len(order) + 1, -1, np.intp)
+    ranks[order] = np.arange(len(order))
+    return ranks[encoded.indices.fill_null(-1).to_numpy()], encoded.dictionary.take(
+        order
+    ).to_pylist()
 
 
 def has_values(table: pa.Table, name: str) -> bool:

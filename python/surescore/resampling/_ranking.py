@@ -15,6 +15,7 @@ from surescore.resampling._draws import Draws
 from surescore.resampling._workers import Arrays
 
 # csrc/ranking documents these, and the fields of the three tuples.
+column_distances = core.column_distances
 correlations = core.correlations
 count_pairs_apart = core.count_pairs_apart
 count_votes = core.count_votes

@@ -4,7 +4,6 @@ from dataclasses import astuple
 
 import numpy as np
 from scipy import special
-from scipy.spatial.distance import pdist
 
 from surescore._arrays import Floats
 from surescore.ranking._shared import Board, Settings
@@ -50,7 +49,7 @@ def _from_items(board: Board, settings: Settings) -> Statistics:
     if size < 2:
         return found
     widening = settings.widening(n_units)
-    errors = widening * pdist(np.ascontiguousarray(influence.T))
+    errors = widening * kernels.column_distances(influence)
     found["separability"] = _separability(means, resampled, errors, settings)
     reach = settings.z * widening + special.ndtri(_POWER)
     found["detectable_difference"] = settings.interval(
@@ -109,9 +108,12 @@ def _reliability(board: Board, terms: Floats, settings: Settings) -> Estimate | 
     floor = (1e-9 * np.abs(board.means).max()) ** 2
 
     def correlation(weights: Floats) -> Floats:
-        weights = weights / weights.sum(axis=0)
-        dx, dy = x - (weights * x).sum(axis=0), y - (weights * y).sum(axis=0)
-        xx, yy, xy = ((weights * one).sum(axis=0) for one in (dx * dx, dy * dy, dx * dy))
+        total = weights.sum(axis=0)
+        dx, dy = (one - np.einsum("mb,mb->b", weights, one) / total for one in (x, y))
+        xx, yy, xy = (
+            np.einsum("mb,mb,mb->b", weights, *pair) / total
+            for pair in ((dx, dx), (dy, dy), (dx, dy))
+        )
         return np.where(np.minimum(xx, yy) > floor, xy / np.sqrt(xx * yy), np.nan)
 
     plain = correlation(is_present.astype(float))

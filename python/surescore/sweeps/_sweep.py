@@ -25,6 +25,7 @@ from surescore.sweeps import _across, _training
 from surescore.sweeps._cell import examine
 from surescore.sweeps._result import Agreement, BenchmarkQuality, SuspectItem, Sweep
 from surescore.sweeps._subsets import LEAST_MODELS, as_subset
+from surescore.sweeps._threads import Threads
 
 _MOST_MODELS, _MOST_BENCHMARKS = 10_000, 1000
 _STATISTICS = {field.name for field in dataclasses.fields(BenchmarkQuality)}
@@ -74,12 +75,13 @@ def sweep(
     target = fraction("subset_agreement", subset_agreement, ends=True)
     if bool(small) != bool(large) or (small and small == large):
         raise InputError("decision accuracy needs both small and large, and they must differ")
+    workers = Threads() if workers is None else workers
     warnings: list[str] = []
     failures: dict[str, str] = {}
     columns: list[_Column] = []
 
     def cells() -> Iterator[tuple[Board]]:
-        """One benchmark at a time, so that memory does not grow with their number."""
+        """A benchmark at a time, so that memory does not grow with their number."""
         for benchmark, name, given in metric_rows(results, metric, leaderboard, warnings):
             if len(columns) == _MOST_BENCHMARKS:
                 raise InputError(f"a sweep takes at most {_MOST_BENCHMARKS:,} benchmarks")
