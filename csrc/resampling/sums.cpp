@@ -92,11 +92,12 @@ void sum_by_matrix_product(const Design& design, const Matrix& values, const dou
   const int64_t padded = divide_up(values.columns, width) * width;
   const int64_t stride = divide_up(n, 16) * 16 + 8;  // Keeps rows out of each other's cache sets.
   const Aligned<double> panels = pack_panels(values, centre, width);
-  // More rows reuse the matrix more often, but push the weights out of the cache.
-  const int64_t wanted = std::clamp<int64_t>(padded / 16, 1, 4) * kProductRows;
-  const int64_t batch = n * kProductRows > 4 * kBatchWeights ? 1
-                        : n * wanted > kBatchWeights         ? kProductRows
-                                                             : wanted;
+  // More rows reuse the matrix more often, while there is room for their weights and work for all.
+  const int64_t most_rows =
+      std::min({padded, kBatchWeights / n, draws.count / (2 * num_threads())});
+  const int64_t batch = n * kProductRows > 4 * kBatchWeights
+                            ? 1
+                            : std::clamp<int64_t>(most_rows / kProductRows, 1, 16) * kProductRows;
   const int64_t batches = divide_up(draws.count, batch);
   const int64_t grain = std::max<int64_t>(grain_for(batches, batch * (n + 50) * (padded / 8 + 4)),
                                           batches / (16 * num_threads()));
