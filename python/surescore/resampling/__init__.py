@@ -5,7 +5,6 @@ from surescore.resampling._bootstrap import bootstrap
 from surescore.resampling._pairs import AllPairsResult, all_pairs
 from surescore.resampling._permutation import permutation_test
 from surescore.resampling._results import BootstrapResult, ConfidenceInterval, PermutationTestResult
-from surescore.resampling._shared import Draws, kernels  # noqa: F401  For benchmarks/ranking.py.
 from surescore.resampling._statistics import (
     F1,
     CalibrationError,
