@@ -12,11 +12,12 @@ import pytest
 from surescore._native import core
 
 # Around each vector width, unrolled loop, block and piece.
-SIZES = [n + step for n in (2, 4, 8, 16, 32, 64, 128, 256, 1024, 2048, 3072) for step in (-1, 0, 1)]
+EDGES = (2, 4, 8, 16, 32, 64, 128, 160, 256, 960, 1024, 2048, 3072, 4096)
+SIZES = [edge + step for edge in EDGES for step in (-1, 0, 1)]
 ODD_FLOATS = [np.nan, np.inf, -np.inf, 0.0, -1.0, 0.5, 1e300, -1e300, 5e-324]
 
 
-def size(rng, most=4000):
+def size(rng, most=5000):
     return int(rng.choice([n for n in SIZES if n <= most]))
 
 
@@ -244,7 +245,6 @@ def isas():
 
 @pytest.mark.parametrize("scenario", ROUNDED + EXACT)
 def test_every_instruction_set_agrees_with_the_scalar_path(scenario, seeds, isas):
-    tolerance = 0.01 if scenario in ROUNDED else 0  # One step of bfloat16.
     for seed in seeds(40):
         found = {}
         for isa in isas:
@@ -253,7 +253,10 @@ def test_every_instruction_set_agrees_with_the_scalar_path(scenario, seeds, isas
         expected = found.pop("scalar")
         for isa, arrays in found.items():
             for one, other in zip(arrays, expected, strict=True):
-                assert np.allclose(one, other, tolerance, tolerance / 100, equal_nan=True), isa
+                # A narrow gradient can be one step of bfloat16 away.
+                relative = 1e-5 if one.dtype == np.float64 else 0.01
+                slack = (relative, 1e-4) if scenario in ROUNDED else (0, 0)
+                assert np.allclose(one, other, *slack, equal_nan=True), isa
 
 
 @pytest.mark.parametrize("scenario", ROUNDED + EXACT)
