@@ -17,7 +17,7 @@ class Variable {
   Variable(const double* data, const std::vector<int64_t>& points) {
     for (const int64_t i : points) values_.push_back(data[i]);
     std::ranges::sort(values_);
-    values_.erase(std::ranges::unique(values_).begin(), values_.end());
+    values_.erase(std::unique(values_.begin(), values_.end()), values_.end());
     for (const int64_t i : points) {
       of_point_.push_back(std::ranges::lower_bound(values_, data[i]) - values_.begin());
     }

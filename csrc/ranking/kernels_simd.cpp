@@ -34,7 +34,7 @@ inline Lanes strengths_of(const Round& round, const uint32_t* players) {
     return simd::look_up_in_32(round.strength, get(players, 0) & round.number_mask);
   }
 #endif
-  Lanes found;
+  Lanes found{};
 #pragma GCC unroll 16
   for (int lane = 0; lane < kWidth; ++lane) {
     found[lane] = round.strength[players[lane] & round.number_mask];
