@@ -1,4 +1,4 @@
-"""Runs benchmark suites, saves their timings and rewrites the tables in docs/performance.md."""
+"""Runs benchmark suites, saves their timings and rewrites the table in docs/performance.md."""
 
 import argparse
 import importlib
@@ -31,7 +31,17 @@ SUITES = (
 TIMINGS = Path(__file__).parent / "timings"
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 MARK = "<!-- `make bench` writes everything below. -->"
-PEERS = ("torch", "triton", "numpy", "scipy", "numba", "lm_eval")
+PEERS = (
+    "torch",
+    "transformers",
+    "lm_eval",
+    "numpy",
+    "scipy",
+    "numba",
+    "rliable",
+    "evalica",
+    "girth",
+)
 
 
 def main() -> None:
@@ -62,8 +72,8 @@ def run_suite(name: str, only: str, *, save: bool) -> None:
     rows = []
     for row in suite.rows():
         if only in row.work:
-            rows.append(measure(row) | {"machine": describe_machine(row.gpu)})
-            print("\n".join(table.row_lines(rows[-1])), flush=True)
+            rows.append(measure(row) | describe_machine(row.gpu))
+            print(table.line(rows[-1]), flush=True)
         elif row.work in saved:
             rows.append(saved[row.work])
     if save and rows:
@@ -80,12 +90,12 @@ def load(name: str) -> dict[str, Any]:
 
 
 def write_page() -> None:
-    sections = [table.section(suite) for suite in map(load, SUITES) if suite["rows"]]
+    suites = [suite for suite in map(load, SUITES) if suite["rows"]]
     introduction = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
-    PAGE.write_text("\n\n".join([introduction + MARK, *sections]) + "\n", encoding="utf-8")
+    PAGE.write_text(f"{introduction}{MARK}\n\n{table.page(suites)}\n", encoding="utf-8")
 
 
-def describe_machine(gpu: bool) -> str:
+def describe_machine(gpu: bool) -> dict[str, Any]:
     processor = platform.processor() or platform.machine()
     if sys.platform == "linux":
         facts = dict(re.findall(r"^(.+?)\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.M))
@@ -94,8 +104,8 @@ def describe_machine(gpu: bool) -> str:
     hardware = f"{processor}, {instruction_set()}, {surescore.get_num_threads()} threads"
     if gpu:
         hardware = sys.modules["torch"].cuda.get_device_name()
-    loaded = ", ".join(f"{name} {version(name)}" for name in PEERS if name in sys.modules)
-    return f"{hardware}; {loaded}."
+    loaded = [f"{name} {version(name)}" for name in PEERS if name in sys.modules]
+    return {"hardware": hardware, "libraries": loaded}
 
 
 if __name__ == "__main__":

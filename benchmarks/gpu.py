@@ -28,7 +28,12 @@ def logits_row() -> Row:
         "`token_logprobs`, 16,384 x 128,256, bfloat16",
         lambda: surescore.token_logprobs(logits, targets),
         [
-            Peer("a copy that moves as many bytes", lambda: copy.copy_(logits[:8192]), speedup=0.9),
+            Peer(
+                "a copy that moves as many bytes",
+                lambda: copy.copy_(logits[:8192]),
+                speedup=0.9,
+                is_rival=False,
+            ),
             Peer(
                 "Liger", lambda: liger_cross_entropy(logits, targets, reduction="none"), speedup=1
             ),

@@ -6,6 +6,7 @@ A suite is a module with ``TITLE`` and a generator ``rows()``; list it in ``__ma
 import ctypes
 import functools
 import gc
+import math
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -24,6 +25,16 @@ class Peer:
     speedup: float | None = None  # Target: the peer's time over ours is at least this.
     memory: float | None = None  # Target: our peak memory over the peer's is at most this.
     scale: float = 1.0  # The peer does this many times less work, and its time is scaled up.
+    is_rival: bool = True  # Otherwise it does another job, and is only a yardstick for a target.
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A part of the work that no implementation of our method can avoid, done alone."""
+
+    name: str
+    run: Work
+    scale: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -31,6 +42,7 @@ class Row:
     work: str
     ours: Work
     peers: Sequence[Peer]
+    limit: Limit | None = None
     repeats: int = 5
     megabytes: float | None = None  # Target: our peak memory is at most this.
     kept_bytes: int = 0  # The size of the results, which no contender is charged for.
@@ -43,6 +55,7 @@ def measure(row: Row) -> dict[str, Any]:
     works = [row.ours, *(peer.run for peer in row.peers)]
     seconds: list[list[float]] = [[] for _ in works]
     peaks = [0 for _ in works]
+    least = math.inf
     for repeat in range(1 + row.repeats):  # The first round warms up and compiles.
         for number, work in enumerate(works):
             if repeat == 1:
@@ -52,16 +65,21 @@ def measure(row: Row) -> dict[str, Any]:
             elapsed = seconds_for(work, row.calls, row.gpu)
             if repeat:
                 seconds[number].append(elapsed)
+        if row.limit:
+            time.sleep(0.05)
+            least = min(least, row.limit.scale * seconds_for(row.limit.run, row.calls, row.gpu))
     return {
         "work": row.work,
         "seconds": seconds[0],
         "peak_bytes": peaks[0],
         "megabytes_target": row.megabytes,
+        "limit": row.limit and {"name": row.limit.name, "seconds": least},
         "peers": [
             {
                 "name": peer.name,
                 "seconds": times,
                 "scale": peer.scale,
+                "is_rival": peer.is_rival,
                 "peak_bytes": peak,
                 "speedup_target": peer.speedup,
                 "memory_target": peer.memory,

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import surescore
+from benchmarks import limits
 from benchmarks.harness import Peer, Row, Work, fastest
 
 TITLE = "Log-probabilities from logits"
@@ -53,9 +54,10 @@ def forward_row(logits: Tensor, targets: Tensor, dtype: str) -> Row:
 
     peers = torch_peers([by_cross_entropy, by_gather], call, eager=4, compiled=1.5)
     if dtype == "float32":
-        peers.append(Peer("reading it once", fastest([logits.sum, logits.max]), speedup=1 / 1.5))
+        read = fastest([logits.sum, logits.max])
+        peers.append(Peer("torch reading it once", read, speedup=1 / 1.5, is_rival=False))
     work = f"`token_logprobs`, 2,048 x 128,256, {dtype}"
-    return Row(work, call(surescore.token_logprobs), peers, megabytes=10)
+    return Row(work, call(surescore.token_logprobs), peers, limits.memory(logits), megabytes=10)
 
 
 def backward_row(logits: Tensor, targets: Tensor) -> Row:
@@ -66,7 +68,8 @@ def backward_row(logits: Tensor, targets: Tensor) -> Row:
 
     peers = torch_peers([by_cross_entropy, by_gather], call, eager=3, compiled=1.3)
     work = "`token_logprobs` forward and backward, 512 x 128,256, float32"
-    return Row(work, call(surescore.token_logprobs), peers, kept_bytes=logits.nbytes)
+    limit = limits.memory(logits, logits, written=logits.nbytes)
+    return Row(work, call(surescore.token_logprobs), peers, limit, kept_bytes=logits.nbytes)
 
 
 def op_row(op: Callable[..., object], plain: Callable[..., object], *inputs: Tensor) -> Row:
@@ -74,7 +77,7 @@ def op_row(op: Callable[..., object], plain: Callable[..., object], *inputs: Ten
         return lambda: form(*inputs)
 
     peers = torch_peers([plain], call, eager=3, compiled=1.3)
-    return Row(f"`{op.__name__}`, 512 x 128,256, float32", call(op), peers)
+    return Row(f"`{op.__name__}`, 512 x 128,256, float32", call(op), peers, limits.memory(*inputs))
 
 
 def one_row() -> Row:
@@ -88,6 +91,17 @@ def one_row() -> Row:
     )
 
 
+def small_backward_row() -> Row:
+    leaf, targets = torch.randn(32, 1000, requires_grad=True), torch.randint(1000, (32,))
+
+    def step(loss: Callable[..., Tensor]) -> Work:
+        return lambda: torch.autograd.grad(loss(leaf, targets), leaf)
+
+    work = "`cross_entropy` forward and backward, 32 x 1,000"
+    peer = Peer("eager torch", step(F.cross_entropy))
+    return Row(work, step(surescore.cross_entropy), [peer], calls=200)
+
+
 def rows() -> Iterator[Row]:
     torch.manual_seed(0)
     torch.set_num_threads(surescore.get_num_threads())
@@ -98,3 +112,4 @@ def rows() -> Iterator[Row]:
     yield op_row(surescore.token_stats, plain_stats, logits[:512], targets[:512])
     yield op_row(surescore.token_kl, plain_kl, logits[:512], logits[512:1024])
     yield one_row()
+    yield small_backward_row()

@@ -11,8 +11,9 @@ import pyarrow as pa
 from scipy import special, stats
 
 import surescore
+from benchmarks import limits
 from benchmarks.harness import Peer, Row
-from surescore.resampling import Draws, kernels
+from surescore.resampling._shared import Draws, kernels
 
 TITLE = "Rankings and sweeps"
 N_MODELS, N_RESAMPLES = 200, 1000
@@ -116,7 +117,8 @@ def swiss(rng, count=100_000, part=20_000):
     theirs = functools.partial(numpy_swiss, table, rng, part)
     np.testing.assert_allclose(ours(), theirs(), atol=0.15)
     work = "Swiss system, 30 models x 40 rounds x 100,000 tournaments, the simulation alone"
-    return Row(work, ours, [Peer("NumPy", theirs, speedup=20, scale=count / part)], repeats=3)
+    peer = Peer("NumPy", theirs, speedup=20, scale=count / part)
+    return Row(work, ours, [peer], limits.generator(count * table.size * 32), repeats=3)
 
 
 def scipy_sweep(grid, means, rng, n_resamples, n_pairs):

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 from scipy import stats
 
-from benchmarks.harness import Peer, Row, fastest
+from benchmarks.harness import Limit, Peer, Row, fastest
 from surescore.cli import main
 
 TITLE = "Reports"
@@ -58,7 +58,9 @@ def rows() -> Iterator[Row]:
                         functools.partial(report, small),
                         speedup=1 / 12,
                         memory=12,
+                        is_rival=False,
                     ),
                 ],
+                Limit("parsing the file", functools.partial(pyarrow.csv.read_csv, large)),
                 repeats=3,
             )

@@ -10,6 +10,7 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 import surescore
+from benchmarks import limits
 from benchmarks.harness import Peer, Row, Work, fastest
 
 # rliable needs a release of arch that calls a decorator as pandas 2 spelt it.
@@ -19,6 +20,9 @@ with mock.patch("pandas.util._decorators.deprecate_kwarg", return_value=lambda m
 TITLE = "Resampling (10,000 resamples unless stated)"
 N = RESAMPLES = 10_000
 OPTIONS = {"n_resamples": RESAMPLES, "rng": 0}
+DRAW_BITS = 8
+INDICES = limits.generator(N * RESAMPLES * DRAW_BITS)
+COINS = limits.generator(N * RESAMPLES)
 PERCENTILE = {"method": "percentile"}
 
 
@@ -26,7 +30,7 @@ def scipy_peer(
     test: Callable[..., object],
     data: tuple[Any, ...],
     statistic: Callable[..., object],
-    speedup: float,
+    speedup: float | None,
     *,
     scale: int = 1,
     name: str = "SciPy",
@@ -85,6 +89,7 @@ def mean_rows(x: Any) -> Iterator[Row]:
         "mean, n = 10,000",
         mean,
         [scipy_peer(stats.bootstrap, (x,), np.mean, 15, **PERCENTILE), loop],
+        INDICES,
     )
     passed = (x > 0) * 1.0
     yield Row(
@@ -96,18 +101,21 @@ def mean_rows(x: Any) -> Iterator[Row]:
         "mean, BCa, n = 10,000",
         lambda: surescore.bootstrap(x, **OPTIONS),
         [scipy_peer(stats.bootstrap, (x,), np.mean, 20)],
+        INDICES,
     )
     yield Row(
         "mean, two threads",
         with_threads(2, mean),
-        [Peer("ours, one thread", with_threads(1, mean), 1.8)],
+        [Peer("ours, one thread", with_threads(1, mean), 1.8, is_rival=False)],
+        INDICES,
         repeats=15,
     )
     huge = np.random.default_rng(1).normal(size=10**7)
     yield Row(
         "mean, BCa, n = 10^7, 1,000 resamples",
         lambda: surescore.bootstrap(huge, n_resamples=1000, rng=0),
-        [Peer("ours, as many draws at n = 10,000", mean, speedup=0.5, scale=100)],
+        [Peer("ours, as many draws at n = 10,000", mean, speedup=0.5, scale=100, is_rival=False)],
+        limits.generator(len(huge) * 1000 * DRAW_BITS),
         repeats=3,
         megabytes=100,
     )
@@ -128,16 +136,18 @@ def other_bootstrap_rows(x: Any, y: Any, rng: np.random.Generator) -> Iterator[R
             Peer("SciPy, pair by pair", one_pair.run, speedup=100, scale=4950),
             Peer("NumPy counts times matrix", products, speedup=2),
         ],
+        limits.arithmetic(RESAMPLES * scores.size, bits=64),
         repeats=3,
     )
-    for name, statistic, speedup in (
-        ("median", np.median, 200),
-        ("iqm", lambda values, axis: stats.trim_mean(values, 0.25, axis=axis), 20),
+    for name, statistic, speedup, limit in (
+        ("median", np.median, 200, None),
+        ("iqm", lambda values, axis: stats.trim_mean(values, 0.25, axis=axis), 20, INDICES),
     ):
         yield Row(
             f"`{name}`, n = 10,000",
             lambda name=name: surescore.bootstrap(x, name, **PERCENTILE, **OPTIONS),
             [scipy_peer(stats.bootstrap, (x,), statistic, speedup, scale=10, **PERCENTILE)],
+            limit,
         )
     judged = ((x > 0) * 1, x + y)
     slow = {"scale": 100, "name": "SciPy with scikit-learn", "batches": (10,), "paired": True}
@@ -145,6 +155,7 @@ def other_bootstrap_rows(x: Any, y: Any, rng: np.random.Generator) -> Iterator[R
         "`auc`, n = 10,000",
         lambda: surescore.bootstrap(judged, "auc", **PERCENTILE, **OPTIONS),
         [scipy_peer(stats.bootstrap, judged, roc_auc_score, 100, **slow, **PERCENTILE)],
+        INDICES,
     )
     runs, tasks = rng.lognormal(size=(5, 55)), np.tile(np.arange(55), 5)
 
@@ -162,6 +173,28 @@ def other_bootstrap_rows(x: Any, y: Any, rng: np.random.Generator) -> Iterator[R
     )
 
 
+def unfavourable_rows(x: Any) -> Iterator[Row]:
+    """Where a kernel has little or nothing to do."""
+    few = x[:20]
+    small = {"n_resamples": 100, "rng": 0}
+    yield Row(
+        "mean, BCa, n = 20, 100 resamples",
+        lambda: surescore.bootstrap(few, **small),
+        [Peer("SciPy", lambda: stats.bootstrap((few,), np.mean, **small))],
+        calls=200,
+    )
+
+    def spread(values: Any, axis: int) -> Any:
+        return np.abs(values).mean(axis)
+
+    yield Row(
+        "a Python callable, n = 10,000",
+        lambda: surescore.bootstrap(x, spread, **PERCENTILE, **OPTIONS),
+        [scipy_peer(stats.bootstrap, (x,), spread, None, **PERCENTILE)],
+        repeats=3,
+    )
+
+
 def permutation_rows(x: Any, y: Any, rng: np.random.Generator) -> Iterator[Row]:
     test, flips = stats.permutation_test, {"permutation_type": "samples"}
     forms = [((x, y), mean_difference), ((x - y,), np.mean)]
@@ -172,12 +205,14 @@ def permutation_rows(x: Any, y: Any, rng: np.random.Generator) -> Iterator[Row]:
         "paired sign flips, n = 10,000",
         lambda: surescore.permutation_test((x, y), "mean_difference", **flips, **OPTIONS),
         [Peer("SciPy", fastest(flippers), speedup=500, scale=50)],
+        COINS,
     )
     halves = (x[:5000], y[:5000])
     yield Row(
         "two-sample permutation, 5,000 + 5,000",
         lambda: surescore.permutation_test(halves, "mean_difference", **OPTIONS),
         [scipy_peer(test, halves, mean_difference, 50, scale=10)],
+        COINS,
     )
     pair, pairings = tuple(rng.normal(size=(2, 100_000))), {"permutation_type": "pairings"}
     moved, fixed = (stats.zscore(stats.rankdata(values)) for values in pair)
@@ -186,6 +221,7 @@ def permutation_rows(x: Any, y: Any, rng: np.random.Generator) -> Iterator[Row]:
         "Spearman pairing test, n = 100,000",
         lambda: surescore.permutation_test(pair, "spearman", **pairings, **OPTIONS),
         [scipy_peer(test, (moved,), lambda ranks, axis: ranks @ fixed / len(fixed), 20, **ranked)],
+        limits.generator(len(fixed) * RESAMPLES * 32),
         repeats=3,
     )
 
@@ -196,4 +232,5 @@ def rows() -> Iterator[Row]:
     x, y = rng.normal(size=(2, N))
     yield from mean_rows(x)
     yield from other_bootstrap_rows(x, y, rng)
+    yield from unfavourable_rows(x)
     yield from permutation_rows(x, y, rng)

@@ -14,7 +14,8 @@ import numpy as np
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 
-from benchmarks.harness import Peer, Row, seconds_for
+from benchmarks import limits
+from benchmarks.harness import Limit, Peer, Row, seconds_for
 from surescore.integrations.lm_eval import SurescoreLM
 
 TITLE = "Scoring a model"
@@ -61,6 +62,22 @@ def check_agreement(ours: list[object], theirs: list[object]) -> None:
     np.testing.assert_array_equal(*picks)
 
 
+def least_work(name: str, texts: list[tuple[str, ...]]) -> Limit:
+    """One product with each weight for each distinct prefix, leaving out attention."""
+    back_end = back_ends(name)[1]
+    prefixes, scored = set(), set()
+    for *context, continuation in texts:
+        tokens = (None,) * (not context) + tuple(
+            back_end.tok_encode("".join(context) + continuation)
+        )
+        first = len(back_end.tok_encode(context[0])) if context else 1
+        prefixes.update(tokens[:end] for end in range(1, len(tokens)))
+        scored.update(tokens[:end] for end in range(first, len(tokens)))
+    body = back_end.model.num_parameters(exclude_embeddings=True)
+    head = back_end.model.get_output_embeddings().weight.numel()
+    return limits.arithmetic(len(prefixes) * body + len(scored) * head)
+
+
 def row(
     name: str,
     work: str,
@@ -90,7 +107,9 @@ def row(
         return min(seconds, key=seconds.get)
 
     peer = Peer("lm-eval", lambda: theirs(best_batch_size()), **targets)
-    return Row(f"{name.partition('/')[2]}, {work}", ours, [peer], repeats=3)
+    return Row(
+        f"{name.partition('/')[2]}, {work}", ours, [peer], least_work(name, texts), repeats=3
+    )
 
 
 def rows() -> Iterator[Row]:

@@ -1,48 +1,84 @@
-"""Turns saved timings into the tables of docs/performance.md."""
+"""Turns saved timings into the table of docs/performance.md."""
 
 import statistics
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-HEADER = "| work | ours | peer | peer's | speed-up | target |\n|---|---|---|---|---|---|"
+HEADER = "| work | ours | best peer | speed-up | limit | targets |\n|---|---|---|---|---|---|"
+Saved = dict[str, Any]
 
 
-def section(suite: dict[str, Any]) -> str:
-    machines = dict.fromkeys(row["machine"] for row in suite["rows"])
-    lines = [line for row in suite["rows"] for line in row_lines(row)]
-    return "\n".join([f"### {suite['title']}\n", "\n\n".join(machines) + "\n", HEADER, *lines])
+def page(suites: Sequence[Saved]) -> str:
+    rows = [row for suite in suites for row in suite["rows"]]
+    libraries = ", ".join(sorted({name for row in rows for name in row["libraries"]}))
+    lines = [HEADER]
+    for suite in suites:
+        lines += [f"| **{suite['title']}** | | | | | |", *map(line, suite["rows"])]
+    losses = [f"- {row['work']}: {', '.join(why)}." for row in rows if (why := [*_losses(row)])]
+    parts = ["## Every row", f"{_hardware(suites)} With {libraries}.", "\n".join(lines)]
+    return "\n\n".join(
+        [*parts, "## Where we lose or miss a target", "\n".join(losses) or "Nowhere."]
+    )
 
 
-def row_lines(row: dict[str, Any]) -> list[str]:
-    seconds, peak = statistics.median(row["seconds"]), row["peak_bytes"]
-    lead = [row["work"], _cost(seconds, peak)]
-    targets = []
-    if (limit := row["megabytes_target"]) is not None:
-        targets.append(_verdict(f"under {limit:g} MB", peak <= limit * 1e6))
-    lines = []
+def line(row: Saved) -> str:
+    seconds, limit = _seconds(row), row["limit"]
+    cells = [row["work"], _cost(row), "", "", "", ""]
+    if best := _best(row):
+        part = f" (timed on 1/{best['scale']:g})" if best["scale"] != 1 else ""
+        cells[2:4] = f"{best['name']}{part}: {_cost(best)}", _times(_seconds(best) / seconds)
+    if limit:
+        share = limit["seconds"] / seconds
+        cells[4] = f"{limit['name']}: {_duration(limit['seconds'])} ({share:.0%})"
+    cells[5] = "; ".join(text if met else f"**missed** {text}" for text, met in _targets(row))
+    return f"| {' | '.join(cells)} |"
+
+
+def _hardware(suites: Sequence[Saved]) -> str:
+    titles: dict[str, dict[str, None]] = {}
+    for suite in suites:
+        for row in suite["rows"]:
+            titles.setdefault(row["hardware"], {})[suite["title"]] = None
+    if len(titles) == 1:
+        return f"{next(iter(titles))}."
+    return " ".join(f"{'; '.join(names)}: {hardware}." for hardware, names in titles.items())
+
+
+def _best(row: Saved) -> Saved | None:
+    return min((peer for peer in row["peers"] if peer["is_rival"]), key=_seconds, default=None)
+
+
+def _targets(row: Saved) -> Iterator[tuple[str, bool]]:
+    peak = row["peak_bytes"]
+    if (most := row["megabytes_target"]) is not None:
+        yield f"under {most:,g} MB", peak <= most * 1e6
     for peer in row["peers"]:
-        theirs = statistics.median(peer["seconds"]) * peer["scale"]
         if (wanted := peer["speedup_target"]) is not None:
-            targets.append(_verdict(_times(wanted), theirs / seconds >= wanted))
+            reached = _seconds(peer) / _seconds(row)
+            yield f"{_times(wanted)} {peer['name']} (got {_times(reached)})", reached >= wanted
         if (share := peer["memory_target"]) is not None:
-            targets.append(
-                _verdict(f"{share:.0%} of its memory", peak <= share * peer["peak_bytes"])
-            )
-        scaled = f" (timed on 1/{peer['scale']:g} of the work)" if peer["scale"] != 1 else ""
-        cost = _cost(theirs, peer["peak_bytes"])
-        cells = [*lead, peer["name"] + scaled, cost, _times(theirs / seconds), "; ".join(targets)]
-        lines.append(f"| {' | '.join(cells)} |")
-        lead, targets = ["", ""], []
-    return lines
+            theirs = peer["peak_bytes"]
+            yield f"{share:.0%} of its {theirs / 1e6:,.0f} MB", peak <= share * theirs
 
 
-def _verdict(target: str, met: bool) -> str:
-    return f"{target}: {'met' if met else '**missed**'}"
+def _losses(row: Saved) -> Iterator[str]:
+    if (best := _best(row)) and _seconds(best) < _seconds(row):
+        yield f"slower than {best['name']}"
+    yield from (f"misses {text}" for text, met in _targets(row) if not met)
+
+
+def _seconds(timed: Saved) -> float:
+    return statistics.median(timed["seconds"]) * timed.get("scale", 1)
 
 
 def _times(ratio: float) -> str:
     return f"{float(f'{ratio:.3g}'):,g}x"
 
 
-def _cost(seconds: float, peak_bytes: int) -> str:
+def _duration(seconds: float) -> str:
     unit, factor = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
-    return f"{float(f'{seconds * factor:.3g}'):,g} {unit}, {peak_bytes / 1e6:,.0f} MB"
+    return f"{float(f'{seconds * factor:.3g}'):,g} {unit}"
+
+
+def _cost(timed: Saved) -> str:
+    return f"{_duration(_seconds(timed))}, {timed['peak_bytes'] / 1e6:,.0f} MB"
