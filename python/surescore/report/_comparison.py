@@ -69,7 +69,7 @@ def _benchmark(one: BenchmarkComparison, comparison: Comparison) -> Section:
     if is_ranked:
         blocks.append("Models that share a tier cannot be told apart.")
     n_cells = sum(len(other.models) ** 2 for other in comparison.benchmarks)
-    if one.pairs and comparison.baseline is None and n_cells <= _MAPS_UP_TO:
+    if len(one.pairs) > 1 and comparison.baseline is None and n_cells <= _MAPS_UP_TO:
         blocks.append(_matrix(one, 1 - comparison.confidence_level))
     blocks += _differences(one.pairs, comparison, brief=3 if is_crowded else BRIEF)
     scores = list(zip(names, one.models, strict=True))
