@@ -131,7 +131,9 @@ def main() -> None:
     OUTPUT.mkdir(exist_ok=True)
     results.write(saved := OUTPUT / "results.parquet")
 
-    (found,) = surescore.compare(results, metric="bits_per_byte").benchmarks
+    comparison = surescore.compare(results, metric="bits_per_byte")
+    (page := OUTPUT / "report.html").write_text(comparison.report().to_html(), encoding="utf-8")
+    (found,) = comparison.benchmarks
     (pair,) = found.pairs
     print(f"Bits per byte on {found.n_items} paragraphs from {found.n_clusters} Python help topics")
     print("(lower is better; 95% intervals, clustered by topic)\n")
@@ -143,7 +145,7 @@ def main() -> None:
         print(f"{found.models[0].model} is better, by more than chance would explain.")
     else:
         print("This text cannot tell the two models apart.")
-    print(f"Saved the per-paragraph scores. To look again: surescore compare {saved}")
+    print(f"The report is {page}, and the per-paragraph scores are in {saved}.")
 
 
 if __name__ == "__main__":

@@ -30,5 +30,6 @@ def test_it_falls_back_to_tiny_models_and_saves_what_it_prints(tmp_path, pytestc
     assert found.n_clusters < found.n_items
     assert found.pairs[0].high < 0
     assert "tiny-6-bytes is better" in run.stdout
+    assert "tiny-6-bytes" in (tmp_path / "demo-output/report.html").read_text(encoding="utf-8")
     for row in (*found.models, *found.pairs):
         assert f"{row.estimate:.4f}" in run.stdout

@@ -80,7 +80,9 @@ def test_counts_are_multinomial(units):
     counts = weights(units, 8_000_000 // max(units, 100))
     assert (counts.sum(axis=1) == units).all()
     assert stats.chisquare(counts.sum(axis=0)).pvalue > 1e-3
-    assert fit(counts[:, :: 1 if units > 100 else units].ravel(), stats.binom(units, 1 / units)) > 1e-3
+    assert (
+        fit(counts[:, :: 1 if units > 100 else units].ravel(), stats.binom(units, 1 / units)) > 1e-3
+    )
     third = units // 3
     assert fit(counts[:, -third:].sum(axis=1), stats.binom(units, third / units)) > 1e-3
 

@@ -1,0 +1,98 @@
+"""Every code block in the manual runs, and every link within it leads somewhere.
+
+A page's blocks run in order, in one folder that holds the files they name. Tiny random models
+stand in for the hub's, in folders of the same names.
+"""
+
+import contextlib
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+import surescore
+from manual_files import write_files
+from surescore.cli import main
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", ROOT / "kernels/README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+# Ray and lm-eval's libraries leave files to the garbage collector.
+pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
+
+
+def parse(page):
+    return MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
+
+
+def blocks(page):
+    return [token for token in parse(page) if token.type in ("fence", "code_block")]
+
+
+def anchors(page):
+    tokens = parse(page)
+    titles = [tokens[i + 1].content for i, one in enumerate(tokens) if one.type == "heading_open"]
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("manual")
+    with contextlib.chdir(folder):
+        write_files()
+    return folder
+
+
+def run_command(words):
+    match words:
+        case ["surescore", *arguments]:
+            assert main(arguments) == 0, shlex.join(words)
+        case ["python", *arguments]:
+            offline = os.environ | {"HF_HUB_OFFLINE": "1"}
+            subprocess.run([sys.executable, *arguments], env=offline, check=True)
+        case ["make", target]:  # One of them is running this test, and test_demo.py has the other.
+            subprocess.run(["make", "--dry-run", "-C", ROOT, target], check=True)
+        case _:
+            assert not words, f"no way to run {shlex.join(words)}"
+
+
+@pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=name_of)
+def test_blocks_run(page, files, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(files, tmp_path / "page"))
+    names = {"__name__": "__main__"}
+    with contextlib.ExitStack() as stack:
+        if page.name == "ray.md":
+            stack.enter_context(surescore.RayCluster())  # Its blocks then share one instance.
+        for block in blocks(page):
+            assert block.info in ("python", "sh"), f"line {block.map[0] + 1} cannot be run"
+            if block.info == "python":
+                exec(compile("\n" * (block.map[0] + 1) + block.content, page, "exec"), names)
+            else:
+                for line in block.content.replace("\\\n", "").splitlines():
+                    run_command(shlex.split(line, comments=True))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_links_lead_somewhere(page):
+    parts = [part for token in parse(page) for part in token.children or ()]
+    for link in filter(None, (part.attrGet("href") or part.attrGet("src") for part in parts)):
+        if "://" not in link:
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            assert target.exists(), link
+            assert not anchor or anchor in anchors(target), link
+
+
+def test_the_readme_lists_every_page():
+    text = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[2:] if f"(docs/{page.name})" not in text] == []
