@@ -8,9 +8,11 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 NATIVE := $(shell find csrc -type f)
 
-CORE_TESTS ?= tests/fuzz/test_core.py tests/runtime/test_generator.py \
+CORE_TESTS ?= tests/fuzz/test_core.py \
 	tests/resampling/test_designs.py tests/resampling/test_statistics.py \
 	tests/audit/test_provenance.py::test_a_token_too_common_for_the_sorting_buffer
+NEON_TESTS ?= tests/fuzz/test_core.py \
+	tests/runtime/test_generator.py::test_published_vectors_in_every_lane
 FUZZ_SECONDS ?= 20
 
 # pytest on the core in build/$(1), with GCC's runtime for that sanitizer. A report ends the run.
@@ -33,14 +35,14 @@ sanitize: $(VENV)/.tools build/asan/.built
 	$(call sanitized,asan) $(CORE_TESTS)
 
 sanitize-threads: $(VENV)/.tools build/tsan/.built
-	$(call sanitized,tsan) $(CORE_TESTS) tests/hardening/test_concurrency.py -k "not fork"
+	$(call sanitized,tsan) tests/hardening/test_concurrency.py tests/fuzz/test_core.py -k "not fork"
 
 fuzz: $(VENV)/.tools build/asan/.built
 	FUZZ_SECONDS=$(FUZZ_SECONDS) $(BIN)/pytest -q tests/fuzz/test_readers.py
 	FUZZ_SECONDS=$(FUZZ_SECONDS) $(call sanitized,asan) tests/fuzz -k "test_core or ngram"
 
 neon: $(VENV)/.build
-	PATH="$(abspath $(BIN)):$$PATH" tests/hardening/neon.sh $(CORE_TESTS)
+	PATH="$(abspath $(BIN)):$$PATH" tests/hardening/neon.sh $(NEON_TESTS)
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .

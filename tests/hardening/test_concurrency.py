@@ -26,6 +26,9 @@ FEW = {"n_resamples": 300, "rng": 0}
 def calls(tmp_path, set_threads):
     set_threads(3)
     results = surescore.read(SCORES)
+    benchmarks = surescore.Results(
+        results.to_arrow().append_column("benchmark", [np.arange(SCORES.size) % 3])
+    )
     results.write(tmp_path / "results")
     # A cell that spans lines, and is longer than the csv module allows by default.
     (tmp_path / "task.csv").write_text("text,id\n" + f'"{"a" * 200_000}\nb"\n' * 9)
@@ -41,6 +44,7 @@ def calls(tmp_path, set_threads):
         lambda: surescore.compare(results, adjustment="max-t", **FEW).to_dict(),
         lambda: surescore.audit.calibration(SCORES[:, 0] > 0.5, SCORES[:, 1], **FEW).to_dict(),
         lambda: surescore.rank(results, **FEW).to_dict(),
+        lambda: surescore.sweep(benchmarks, **FEW).to_dict(),
         lambda: surescore.scaling.fit("power", RUNS, **FEW).to_dict(),
         lambda: results.write(tmp_path / "results"),
         lambda: surescore.read(tmp_path / "results").to_arrow().to_pydict(),

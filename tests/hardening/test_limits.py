@@ -45,6 +45,10 @@ def one_model_for_each_item(models, items):
         ("1,000,000", lambda: surescore.rank(grid(2, 3), n_resamples=10**6 + 1)),
         ("10,000,000", lambda: surescore.rank(grid(2, 3), n_tournaments=10**7 + 1)),
         ("10,000 models", lambda: surescore.sweep(grid(10_001, 3))),
+        (
+            "1,000 benchmarks",
+            lambda: surescore.sweep(grid(2, 1001, benchmark=np.arange(2002) // 2)),
+        ),
         ("100,000 rows", lambda: scaling.fit("power", {"x": zeros(100_001), "y": 1})),
         ("100,000,000 pairs", lambda: audit.substitution(["a"] * 5001, ["b"] * 5000)),
         ("limit is 100", lambda: audit.agreement(range(101), range(101))),

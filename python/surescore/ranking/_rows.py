@@ -1,6 +1,6 @@
 """Choosing the rows of each benchmark, from a table of items or from a leaderboard."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -19,9 +19,16 @@ _MANY_VALUES = 10
 
 
 def metric_rows(
-    results: Results, metric: str | None, leaderboard: bool | None, warnings: list[str]
+    results: Results,
+    metric: str | None,
+    leaderboard: bool | None,
+    warnings: list[str],
+    check_count: Callable[[int], None] | None = None,
 ) -> Iterator[tuple[str, str, pa.Table]]:
-    """Yield each benchmark's name, its metric's name and that metric's rows, one at a time."""
+    """Yield each benchmark's name, its metric's name and that metric's rows, one at a time.
+
+    `check_count` is first told how many there will be, if no metric can leave some out.
+    """
     if not isinstance(results, Results):
         raise InputError(f"expected the Results that read() gives, not {type(results).__name__}")
     if metric is not None and metric not in results.metrics:
@@ -40,7 +47,7 @@ def metric_rows(
         table = table.select(kept).append_column("benchmark", table["item"])
         table = table.append_column("item", whole)
     lacking = []
-    for benchmark, rows in _benchmarks(table):
+    for benchmark, rows in _benchmarks(table, None if metric else check_count):
         splits = split(rows, "metric", DEFAULT_METRIC)
         if chosen := next((one for one in splits if metric in (None, one[0])), None):
             yield benchmark, *chosen
@@ -50,12 +57,16 @@ def metric_rows(
         warnings.append(f"left out {listed(lacking)}: no metric {metric!r}")
 
 
-def _benchmarks(table: pa.Table) -> Iterator[tuple[str, pa.Table]]:
+def _benchmarks(
+    table: pa.Table, check_count: Callable[[int], None] | None
+) -> Iterator[tuple[str, pa.Table]]:
     """Like `split`, but with no copy if each benchmark's rows already lie together."""
     if "benchmark" in table.column_names and not table["benchmark"].null_count and len(table):
         labels = table["benchmark"]
         changes = pc.not_equal(labels[1:], labels[:-1]).combine_chunks()
         starts = np.append(0, pc.indices_nonzero(changes).to_numpy().astype(int) + 1)
+        if check_count:
+            check_count(len(labels.take(starts).unique()))
         if len(starts) * 100 < len(table):
             names = [labels[int(start)].as_py() for start in starts]
             if len(set(names)) == len(names):

@@ -82,9 +82,9 @@ def sweep(
 
     def cells() -> Iterator[tuple[Board]]:
         """A benchmark at a time, so that memory does not grow with their number."""
-        for benchmark, name, given in metric_rows(results, metric, leaderboard, warnings):
-            if len(columns) == _MOST_BENCHMARKS:
-                raise InputError(f"a sweep takes at most {_MOST_BENCHMARKS:,} benchmarks")
+        chosen = metric_rows(results, metric, leaderboard, warnings, _check_benchmarks)
+        for benchmark, name, given in chosen:
+            _check_benchmarks(len(columns) + 1)
             rows, definition = _training.with_steps(given), results.metrics[name]
             final = _training.final_rows(rows)
             if len(final) < len(rows):
@@ -148,6 +148,11 @@ def sweep(
         seed=settings.seed,
         warnings=tuple(dict.fromkeys(warnings)),
     )
+
+
+def _check_benchmarks(count: int) -> None:
+    if count > _MOST_BENCHMARKS:
+        raise InputError(f"a sweep takes at most {_MOST_BENCHMARKS:,} benchmarks")
 
 
 def _check_models(count: int, settings: Settings) -> None:
