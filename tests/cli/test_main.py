@@ -24,6 +24,23 @@ def test_ctrl_c_gives_no_traceback(monkeypatch, capsys):
     assert capsys.readouterr().err == "interrupted\n"
 
 
+def test_ctrl_c_does_not_wait_for_other_threads():
+    program = """
+import threading
+from surescore.cli import _info, main
+
+def interrupt(args):
+    threading.Thread(target=threading.Event().wait).start()
+    raise KeyboardInterrupt
+
+_info.run = interrupt
+raise SystemExit(main())
+"""
+    command = [sys.executable, "-c", program, "info"]
+    done = subprocess.run(command, capture_output=True, timeout=120, check=False)
+    assert (done.returncode, done.stderr) == (130, b"interrupted\n")
+
+
 def test_a_closed_pipe_is_quiet(tmp_path):
     (tmp_path / "f").write_text("model,item,score\na,1,1\n")
     reader, writer = os.pipe()

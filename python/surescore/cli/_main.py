@@ -4,6 +4,7 @@ import argparse
 import io
 import os
 import sys
+import threading
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
@@ -45,6 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except KeyboardInterrupt:
         tell("interrupted")
+        if argv is None:
+            _abandon_threads()
         return EXIT_INTERRUPTED
     except BrokenPipeError:
         _drop_unwritable_output()
@@ -68,6 +71,14 @@ def _build_parser() -> argparse.ArgumentParser:
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     return parser
+
+
+def _abandon_threads() -> None:
+    """Exit now if Python would wait for a thread: a sweep's cell can take minutes."""
+    others = set(threading.enumerate()) - {threading.current_thread()}
+    if any(not thread.daemon for thread in others):
+        sys.stderr.flush()
+        os._exit(EXIT_INTERRUPTED)
 
 
 def _drop_unwritable_output() -> None:
