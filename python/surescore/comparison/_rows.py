@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from surescore._arrays import Floats, Indices
 from surescore._errors import InputError
 from surescore.comparison._notes import Notes, counted, listed
+from surescore.comparison._prompts import note_differing_prompts
 from surescore.resampling._shared import group_members
 from surescore.results import Results
 from surescore.results._shared import DEFAULT_METRIC
@@ -22,6 +23,7 @@ def by_benchmark(
     """For each benchmark: its notes, the name of the metric to use, and that metric's rows."""
     if metric is not None and metric not in results.metrics:
         raise InputError(f"there is no metric {metric!r}; found {listed(list(results.metrics))}")
+    note_differing_prompts(results.provenance, warnings)
     chosen = []
     for benchmark, rows in split(name_checkpoints(results.to_arrow()), "benchmark", ""):
         notes = Notes(warnings, benchmark)
@@ -70,9 +72,8 @@ def encode(table: pa.Table, name: str) -> tuple[Indices, list[str]]:
     order = pc.sort_indices(encoded.dictionary).to_numpy()
     ranks = np.full(len(order) + 1, -1, np.intp)
     ranks[order] = np.arange(len(order))
-    return ranks[encoded.indices.fill_null(-1).to_numpy()], encoded.dictionary.take(
-        order
-    ).to_pylist()
+    labels = encoded.dictionary.take(order).to_pylist()
+    return ranks[encoded.indices.fill_null(-1).to_numpy()], labels
 
 
 def has_values(table: pa.Table, name: str) -> bool:

@@ -2,6 +2,7 @@
 
 from surescore.comparison._arrange import arrange, label_items, terms
 from surescore.comparison._notes import Notes, counted, listed
+from surescore.comparison._prompts import note_differing_prompts
 from surescore.comparison._proportions import wilson_interval
 from surescore.comparison._rows import (
     encode,
@@ -23,6 +24,7 @@ __all__ = [
     "label_items",
     "listed",
     "name_checkpoints",
+    "note_differing_prompts",
     "split",
     "sum_by",
     "terms",

@@ -10,6 +10,7 @@ from surescore._errors import InputError
 from surescore.comparison._shared import (
     has_values,
     listed,
+    note_differing_prompts,
     split,
 )
 from surescore.results import Results
@@ -31,6 +32,7 @@ def metric_rows(
     """
     if not isinstance(results, Results):
         raise InputError(f"expected the Results that read() gives, not {type(results).__name__}")
+    note_differing_prompts(results.provenance, warnings)
     if metric is not None and metric not in results.metrics:
         raise InputError(f"there is no metric {metric!r}; found {listed(list(results.metrics))}")
     table = results.to_arrow()
