@@ -1,4 +1,4 @@
-"""Every part of the package takes, and refuses, the same whole numbers."""
+"""Every part of the package takes, and refuses, the same values of an option."""
 
 import numpy as np
 import pytest
@@ -20,3 +20,12 @@ def test_whole_numbers(name):
     for value in (0, 2.5, True, "3", np.nan, np.inf, 10**30, [3]):
         with pytest.raises(surescore.InputError, match=f"{name} must be a whole number"):
             CALLS[name](value)
+
+
+@pytest.mark.parametrize("name", ["bootstrap", "rank", "sweep"])
+def test_workers_is_not_a_count(name):
+    scores = np.eye(4)
+    with pytest.raises(surescore.InputError, match=r"RayCluster.*set_num_threads"):
+        getattr(surescore, name)(
+            scores if name == "bootstrap" else surescore.read(scores), workers=4
+        )

@@ -203,3 +203,11 @@ def test_loadings_cover_the_true_direction():
             hits.append(found.low <= truth <= found.high)
             assert found.high - found.low < 0.2
     assert np.mean(hits) >= 0.85
+
+
+def test_a_warning_says_when_no_model_has_every_benchmark():
+    model, item = np.indices((4, 10)).reshape(2, -1)
+    rows = {"model": model, "benchmark": model // 2, "item": item, "score": item % (model + 2)}
+    found = surescore.sweep(surescore.Results(rows), n_resamples=100)
+    assert found.components == ()
+    assert any(one.startswith("no principal components") for one in found.warnings)

@@ -14,6 +14,7 @@ from surescore.ranking._settings import Settings
 from surescore.ranking._standings import standings
 from surescore.ranking._tables import VOTES, swiss, votes
 from surescore.resampling import Workers
+from surescore.resampling._shared import check_workers
 from surescore.results import Battles, Results
 
 METHODS = ("bradley-terry", "plackett-luce", *VOTES, "swiss", "irt")
@@ -52,6 +53,7 @@ def rank(
         workers: A `RayCluster` to spread the resamples over. The result is the same.
     """
     settings = Settings.checked(n_resamples, confidence_level, rng)
+    check_workers(workers)
     n_tournaments = whole_number("n_tournaments", n_tournaments, low=1, high=_MOST_TOURNAMENTS)
     if method is not None:
         method = choice("method", str(method).replace("_", "-"), METHODS, any_case=True)

@@ -17,7 +17,7 @@ from surescore.resampling._results import BootstrapResult, announce
 from surescore.resampling._spread import Bind, SpreadResampler
 from surescore.resampling._statistics import Statistic, resolve
 from surescore.resampling._summary import Description, Resampled, summarise
-from surescore.resampling._workers import Workers
+from surescore.resampling._workers import Workers, check_workers
 
 
 def bootstrap(
@@ -70,6 +70,7 @@ def bootstrap(
     alternative = _options.check_alternative(alternative)
     confidence_level = fraction("confidence_level", confidence_level)
     scheme = choice("scheme", scheme, _design.SCHEMES)
+    check_workers(workers)
     fresh = bootstrap_result is None
     n_resamples = _options.check_resamples(n_resamples, low=1 if fresh else 0)
     if rng is None and random_state is None:

@@ -9,7 +9,14 @@ from surescore.resampling._options import check_resamples, check_result_size
 from surescore.resampling._ranking import BattleCells, Contests, Start, percentiles
 from surescore.resampling._samples import is_missing, to_numpy
 from surescore.resampling._statistics import bin_of
-from surescore.resampling._workers import Arrays, CellFunction, Failure, run_cells, spread
+from surescore.resampling._workers import (
+    Arrays,
+    CellFunction,
+    Failure,
+    check_workers,
+    run_cells,
+    spread,
+)
 
 __all__ = [
     "Arrays",
@@ -23,6 +30,7 @@ __all__ = [
     "bin_of",
     "check_resamples",
     "check_result_size",
+    "check_workers",
     "checked_labels",
     "encode_labels",
     "group_members",

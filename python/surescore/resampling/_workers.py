@@ -44,6 +44,14 @@ class Workers(ABC):
         """Return ``function(*shared, *cell)`` for each cell, in order."""
 
 
+def check_workers(workers: object) -> None:
+    if workers is not None and not isinstance(workers, Workers):
+        raise InputError(
+            f"workers must be a RayCluster or None, got {workers!r}. This machine's threads are "
+            "used anyway; set_num_threads chooses how many"
+        )
+
+
 def run_cells(
     workers: Workers | None, function: CellFunction, cells: Iterable[tuple[Any, ...]], *shared: Any
 ) -> list[Arrays | Failure]:

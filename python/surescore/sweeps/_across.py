@@ -63,7 +63,12 @@ def structure(
 ) -> tuple[tuple[Component, ...], Subset | None]:
     """Principal components and the smallest subset, from the models that have every benchmark."""
     scores = table.T[~np.isnan(table).any(axis=0)]
-    if len(scores) < table.shape[1]:
+    if len(scores) < min(_LEAST_MODELS, table.shape[1]):
+        warnings.append(
+            f"no principal components or subset of benchmarks: they need {_LEAST_MODELS} models "
+            f"with every benchmark, and found {len(scores)}"
+        )
+    elif len(scores) < table.shape[1]:
         warnings.append(
             "principal components and the subset of benchmarks use only the "
             f"{counted(len(scores), 'model')} of {table.shape[1]:,} with every benchmark"

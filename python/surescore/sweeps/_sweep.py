@@ -19,7 +19,13 @@ from surescore.ranking._shared import (
     table_of_scores,
 )
 from surescore.resampling import Workers
-from surescore.resampling._shared import Arrays, Failure, check_result_size, run_cells
+from surescore.resampling._shared import (
+    Arrays,
+    Failure,
+    check_result_size,
+    check_workers,
+    run_cells,
+)
 from surescore.results import Estimate, Results
 from surescore.sweeps import _across, _training
 from surescore.sweeps._cell import examine
@@ -75,6 +81,7 @@ def sweep(
     target = fraction("subset_agreement", subset_agreement, ends=True)
     if bool(small) != bool(large) or (small and small == large):
         raise InputError("decision accuracy needs both small and large, and they must differ")
+    check_workers(workers)
     workers = Threads() if workers is None else workers
     warnings: list[str] = []
     failures: dict[str, str] = {}
