@@ -159,3 +159,16 @@ def test_published_values():
 
     assert estimate([0, 1, 2, 3, 4, 5, 6, 100], "iqm") == 3.5
     assert estimate((BINARY, Y), "auc") == pytest.approx(metrics.roc_auc_score(BINARY, Y))
+
+
+@pytest.mark.parametrize("unit", [1e149, 1e-140])
+def test_a_studentized_variance_scales_with_its_data(unit):
+    values = np.random.default_rng(0).normal(size=50)
+    plain, scaled = (
+        surescore.bootstrap(data, "var", method="studentized", n_resamples=200, rng=0)
+        for data in (values, values * unit)
+    )
+    np.testing.assert_allclose(
+        scaled.confidence_interval, np.multiply(plain.confidence_interval, unit**2), rtol=1e-6
+    )
+    assert scaled.standard_error / unit**2 == pytest.approx(plain.standard_error)

@@ -40,7 +40,11 @@ def quantiles(distribution: Floats, levels: Floats) -> Floats:
 def standard_error(distribution: Floats) -> Floats:
     count = _defined(distribution)
     deviations = distribution - (np.nansum(distribution, axis=1) / count)[:, None]
-    return np.where(count > 1, np.sqrt(np.nansum(deviations**2, axis=1) / (count - 1)), np.nan)
+    # A power of two near the largest, so that squares neither overflow nor vanish.
+    unit = np.ldexp(1.0, np.frexp(np.fmax.reduce(np.abs(deviations), axis=1, initial=0))[1] - 1)
+    deviations /= unit[:, None]
+    spread = unit * np.sqrt(np.nansum(deviations**2, axis=1) / (count - 1))
+    return np.where(count > 1, spread, np.nan)
 
 
 def basic(distribution: Floats, estimate: Floats, levels: Floats) -> Floats:

@@ -96,19 +96,23 @@ class SumEstimator(Estimator):
         if self._counts:
             sizes = np.broadcast_to(self._unit_sizes[:, None, None], (*parts.shape[:2], 1))
             parts = np.concatenate([parts, sizes], axis=-1)
+        # In units that keep the products of huge or tiny values in range.
+        scale = np.ldexp(1.0, np.frexp(np.abs(parts).max(axis=0))[1])
+        parts = parts / scale
         first, second = np.triu_indices(parts.shape[-1])
         table = np.concatenate([parts, parts[..., first] * parts[..., second]], axis=-1)
         steps = 1e-4 * np.sqrt(_sum_rows(parts**2))
         sums = BootstrapSums(design, table.reshape(len(table), -1))(draws)
-        values, errors = self._with_errors(sums.reshape(-1, *table.shape[1:]), steps)
-        return values, errors, self._with_errors(_sum_rows(table), steps)[1]
+        values, errors = self._with_errors(sums.reshape(-1, *table.shape[1:]), steps, scale)
+        return values, errors, self._with_errors(_sum_rows(table), steps, scale)[1]
 
-    def _with_errors(self, moments: Floats, steps: Floats) -> tuple[Floats, Floats]:
+    def _with_errors(self, moments: Floats, steps: Floats, scale: Floats) -> tuple[Floats, Floats]:
         """`moments` holds the sums, followed by the sums of their pairwise products."""
         width, units = steps.shape[-1], self._design.n_units
         sums, products = moments[..., :width], moments[..., width:]
 
         def at(point: Floats) -> Floats:
+            point = point * scale
             if self._counts:
                 return self._finish(point[..., :-1], point[..., -1])
             return self._finish(point, self._design.n_items)
@@ -116,13 +120,15 @@ class SumEstimator(Estimator):
         with np.errstate(all="ignore"):
             rises = [at(sums + steps * axis) - at(sums - steps * axis) for axis in np.eye(width)]
             slopes = np.where(steps > 0, np.stack(rises, axis=-1) / (2 * steps), 0)
+            size = np.abs(slopes).max(axis=-1)
+            slopes /= np.where(size > 0, size, 1)[..., None]
             first, second = np.triu_indices(width)
             factors = slopes[..., first] * slopes[..., second] * np.where(first == second, 1, 2)
             scatter = products - sums[..., first] * sums[..., second] / units
             variance = (factors * scatter).sum(axis=-1)
             # What is left when a resample has no spread is rounding.
             noise = variance <= 1e-12 * np.abs(factors * products).sum(axis=-1)
-            return at(sums), np.sqrt(np.where(noise, 0, variance) * units / (units - 1))
+            return at(sums), size * np.sqrt(np.where(noise, 0, variance) * units / (units - 1))
 
     @cached_property
     def _unit_values(self) -> Floats:
