@@ -82,8 +82,8 @@ CASES = [
     ),
     (["corrected-score", {"verdict": P, "label": SOME}], lambda: audit.corrected_score(P, SOME)),
     (
-        ["abstention", {"uncertainty": P, "correct": P < 0.7}, "--max-error", 0.2, "--scope"],
-        lambda: audit.abstention(P, P < 0.7, max_error=0.2, confidence_level=None),
+        ["abstention", {"uncertainty": P, "correct": P < 0.7}, "--max-error", 0.2, "--rule=scope"],
+        lambda: audit.abstention(P, P < 0.7, max_error=0.2, rule="scope"),
     ),
     (
         ["validators", {"a": A, "b": B, "correct": C}, "--stage", "a,b", "--stage", "b"],

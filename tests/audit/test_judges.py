@@ -80,7 +80,7 @@ def test_the_corrected_score_covers_the_truth_more_tightly_than_labels_alone(lab
 
 def test_scope_check_values():
     def threshold(*data):
-        return audit.abstention(*data, confidence_level=None).estimate
+        return audit.abstention(*data, rule="scope").estimate
 
     assert threshold(range(10), [1] * 10) == 9
     assert threshold(range(9), [1] * 9) == -math.inf
@@ -100,7 +100,7 @@ def thresholds(base, slope, size, **options):
 
 def test_the_guarantee_holds_where_scopes_rule_does_not():
     assert np.mean(thresholds(0.12, 0, 200) > 0) <= 0.05
-    assert np.mean(thresholds(0.12, 0, 200, confidence_level=None) > 0) > 0.5
+    assert np.mean(thresholds(0.12, 0, 200, rule="scope") > 0) > 0.5
 
 
 def test_the_guaranteed_threshold_is_useful():

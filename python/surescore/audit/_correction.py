@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from surescore._arrays import Floats
-from surescore._checks import fraction
+from surescore._checks import choice, fraction
 from surescore._errors import InputError
 from surescore.audit import _checks
 from surescore.audit._inference import share, t_interval
@@ -68,7 +68,12 @@ def corrected_score(verdicts: Any, labels: Any) -> Audit:
 
 
 def abstention(
-    uncertainty: Any, correct: Any, *, max_error: float = 0.1, confidence_level: float | None = 0.95
+    uncertainty: Any,
+    correct: Any,
+    *,
+    max_error: float = 0.1,
+    confidence_level: float = 0.95,
+    rule: str = "exact",
 ) -> Audit:
     """Find how uncertain a verdict may be, if those accepted are to err at most `max_error`.
 
@@ -77,14 +82,14 @@ def abstention(
     Args:
         uncertainty: Any score that rises with doubt, such as the entropy of a preference.
         correct: Whether each verdict matched its label.
-        confidence_level: The chance that the bound holds, for new items drawn like these. None
-            takes SCOPE's rule (arXiv 2602.13110), which accepts more but guarantees nothing.
+        confidence_level: The chance that the bound holds, for new items drawn like these.
+        rule: "scope" takes SCOPE's rule (arXiv 2602.13110), with no guarantee but more accepted.
     """
     doubt = _checks.numbers("uncertainty", uncertainty, least=1)
     wrong = 1 - _checks.binary("correct", correct, count=len(doubt), least=1)
     limit, order = fraction("max_error", max_error), np.argsort(doubt)
     doubt, errors = doubt[order], np.concatenate([[0], np.cumsum(wrong[order])])
-    if confidence_level is None:
+    if choice("rule", rule, ("exact", "scope")) == "scope":
         threshold = _threshold_on_average(doubt, errors, limit)
         method = "SCOPE's rule: errors + 1 is at most max_error times the number accepted."
     else:

@@ -81,8 +81,9 @@ def _corrected_score(args: Namespace, table: Columns) -> Audit:
 
 def _abstention(args: Namespace, table: Columns) -> Audit:
     data = table.numbers("uncertainty"), table.numbers("correct")
-    level = None if args.scope else args.confidence_level
-    return surescore.audit.abstention(*data, max_error=args.max_error, confidence_level=level)
+    return surescore.audit.abstention(
+        *data, max_error=args.max_error, confidence_level=args.confidence_level, rule=args.rule
+    )
 
 
 def _validators(args: Namespace, table: Columns) -> Audit:
@@ -178,7 +179,11 @@ TABLE_AUDITS = {
         options={
             "--max-error": option(0.1, "the error rate allowed among accepted verdicts"),
             "--confidence-level": option(0.95, "the chance that the bound holds"),
-            "--scope": {"action": "store_true", "help": "use SCOPE's rule, with no guarantee"},
+            "--rule": {
+                "choices": ("exact", "scope"),
+                "default": "exact",
+                "help": "scope accepts more, with no guarantee",
+            },
         },
     ),
     "validators": Subcommand(
