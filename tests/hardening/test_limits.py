@@ -1,6 +1,9 @@
 """The limits of docs/limits.md: a call past one is refused, within a cap on memory."""
 
+import copy
+
 import numpy as np
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -30,6 +33,31 @@ def one_model_for_each_item(models, items):
     return surescore.Results({"model": rows % models, "item": rows, "score": rows % 3})
 
 
+def stream_of(items):
+    stream = surescore.StreamingBootstrap("mean", n_resamples=10).update([0, 1], keys=[0, 1])
+    for _ in range(items.bit_length() - 2):
+        stream.merge(copy.deepcopy(stream))
+
+
+def schedules(runs, steps):
+    run = np.arange(runs).repeat(10)
+    step = np.tile(np.linspace(1, steps, 10).round(), runs)
+    return scaling.fit(
+        "annealing", {"run": run, "step": step, "lr": 1 / step, "loss": 2 + 1 / step}
+    )
+
+
+def law_with(count):
+    parameters = {f"p{number}": scaling.Parameter([1]) for number in range(count)}
+    return scaling.Law(
+        name="wide",
+        formula=lambda x, **values: x * sum(values.values()),
+        inputs=["x"],
+        output="y",
+        parameters=parameters,
+    )
+
+
 @pytest.mark.parametrize(
     ("limit", "call"),
     [
@@ -51,6 +79,19 @@ def one_model_for_each_item(models, items):
         ),
         ("100,000 rows", lambda: scaling.fit("power", {"x": zeros(100_001), "y": 1})),
         ("100,000,000 pairs", lambda: audit.substitution(["a"] * 5001, ["b"] * 5000)),
+        ("34,359,738,368 items", lambda: stream_of(2**36)),
+        (
+            "27 choices are too many",
+            lambda: surescore.Task(
+                [{"question": "?", "choices": [*map(str, range(27))], "answer": 0}], letters=True
+            ),
+        ),
+        ("n_items", lambda: surescore.power(item_variance=1, n_items=10**15 + 1)),
+        ("1024", lambda: surescore.set_num_threads(1025)),
+        ("10,000,000", lambda: schedules(1, 10**7 + 1)),
+        ("100,000,000 steps", lambda: schedules(11, 10**7)),
+        ("16", lambda: scaling.fit(law_with(17), {"x": range(1, 40), "y": range(1, 40)})),
+        ("10,000", lambda: audit.exchangeability(list("abcdefgh"), list, shuffles=10_001)),
         ("limit is 100", lambda: audit.agreement(range(101), range(101))),
     ],
 )
@@ -102,6 +143,26 @@ def test_large_files(tmp_path):
     pq.write_table(pa.table({"model": texts}), path, store_schema=False)
     with pytest.raises(InputError, match="8,589,934,592 bytes"):
         surescore.read(path)
+
+
+def test_results_past_the_limits_open_on_request(tmp_path, monkeypatch):
+    for name in ("MAX_BYTES", "MAX_CELLS", "MAX_COLUMNS", "MAX_EXPANDED_BYTES"):
+        monkeypatch.setattr(_limits, name, 2)
+    (results := grid(3, 50)).write(path := tmp_path / "results.parquet")
+    with pytest.raises(InputError, match="set SURESCORE_LARGE_FILES=1"):
+        surescore.read(path)
+    monkeypatch.setenv("SURESCORE_LARGE_FILES", "1")
+    assert surescore.read(path).to_arrow() == results.to_arrow()
+
+
+def test_rows_of_a_workbook(tmp_path, monkeypatch):
+    monkeypatch.setattr("surescore._files._workbook._MAX_ROWS", 3)
+    book = openpyxl.Workbook()
+    for row in (["a", "b"], [1, 2], [3, 4], [5, 6]):
+        book.active.append(row)
+    book.save(path := tmp_path / "book.xlsx")
+    with pytest.raises(InputError, match="limit of 3 rows"):
+        read_table(path)
 
 
 def test_many_files(tmp_path, monkeypatch):

@@ -1,5 +1,7 @@
 """The sizes past which a file is refused. docs/limits.md states them."""
 
+import os
+
 from surescore._errors import InputError
 
 MAX_BYTES = 2**30  # After decompression.
@@ -12,20 +14,22 @@ MAX_TITLE_LINES = 50
 
 
 def check_size(n_bytes: int, source: object) -> None:
-    if n_bytes > MAX_BYTES:
-        raise InputError(f"{source} holds more than the limit of {MAX_BYTES:,} bytes. Split it")
+    _check(n_bytes, MAX_BYTES, "bytes", f"{source} holds")
 
 
 def check_expanded(n_bytes: int, source: str) -> None:
-    if n_bytes > MAX_EXPANDED_BYTES:
-        raise InputError(
-            f"{source} would take more than the limit of {MAX_EXPANDED_BYTES:,} bytes of memory. "
-            "Split it, or leave out long texts and lists"
-        )
+    _check(n_bytes, MAX_EXPANDED_BYTES, "bytes of memory", f"{source} would take")
 
 
 def check_shape(n_rows: int, n_columns: int, source: str) -> None:
-    if n_columns > MAX_COLUMNS:
-        raise InputError(f"{source} has more than the limit of {MAX_COLUMNS:,} columns")
-    if n_rows * n_columns > MAX_CELLS:
-        raise InputError(f"{source} has more than the limit of {MAX_CELLS:,} cells. Split it")
+    _check(n_columns, MAX_COLUMNS, "columns", f"{source} has")
+    _check(n_rows * n_columns, MAX_CELLS, "cells", f"{source} has")
+
+
+def _check(count: int, most: int, unit: str, subject: str) -> None:
+    # `Results.write` has no limit, and whatever it wrote must open.
+    if count > most and os.environ.get("SURESCORE_LARGE_FILES") != "1":
+        raise InputError(
+            f"{subject} more than the limit of {most:,} {unit}. If you trust it and have the "
+            "memory, set SURESCORE_LARGE_FILES=1"
+        )
