@@ -34,6 +34,7 @@ def rows() -> Iterator[Row]:
     torch.set_num_threads(surescore.get_num_threads())
     hidden, weight = torch.randn(ROWS, DEPTH), torch.randn(VOCABULARY, DEPTH).mul_(0.1)
     targets = torch.randint(VOCABULARY, (ROWS,))
+    compiled = torch.compile(eager, dynamic=False)
     yield Row(
         f"`linear_logprobs`, {SIZE}",
         lambda: surescore.linear_logprobs(hidden, weight, targets),
@@ -44,6 +45,7 @@ def rows() -> Iterator[Row]:
                 chunked(lambda o: F.linear_cross_entropy(hidden, weight, targets, options=o)),
                 speedup=1,
             ),
+            Peer("`torch.compile`", lambda: compiled(hidden, weight, targets)),
             Peer("the bare matmul", lambda: hidden @ weight.T, speedup=1 / 1.1, is_rival=False),
         ],
         limits.arithmetic(PRODUCT),
@@ -52,9 +54,12 @@ def rows() -> Iterator[Row]:
 
     sparse = targets.masked_fill(torch.arange(ROWS) % 4 > 0, -100)
     yield Row(
-        "the same, 75% of targets ignored",
+        "`linear_logprobs`, 75% of targets ignored",
         lambda: surescore.linear_logprobs(hidden, weight, sparse),
-        [Peer("eager torch", lambda: eager(hidden, weight, sparse), speedup=4)],
+        [
+            Peer("eager torch", lambda: eager(hidden, weight, sparse), speedup=4),
+            Peer("`torch.compile`", lambda: compiled(hidden, weight, sparse)),
+        ],
         limits.arithmetic(PRODUCT / 4),
         repeats=3,
     )
@@ -63,11 +68,17 @@ def rows() -> Iterator[Row]:
 
     factors = torch.randn(ROWS)
 
-    def backward_row(work: str, ours: Work, theirs: Work, products: int, *others: Peer) -> Row:
+    def backward_row(
+        work: str, ours: Work, theirs: Callable[..., Tensor], products: int, *others: Peer
+    ) -> Row:
         def step(loss: Work) -> Work:
             return lambda: torch.autograd.grad(loss(), leaves)
 
-        peers = [Peer("eager torch", step(theirs), speedup=1, memory=0.25), *others]
+        peers = [
+            Peer("eager torch", step(lambda: theirs(eager)), speedup=1, memory=0.25),
+            Peer("`torch.compile`", step(lambda: theirs(compiled))),
+            *others,
+        ]
         kept, limit = hidden.nbytes + weight.nbytes, limits.arithmetic(products * PRODUCT)
         return Row(work, step(ours), peers, limit, repeats=3, kept_bytes=kept)
 
@@ -82,19 +93,19 @@ def rows() -> Iterator[Row]:
     yield backward_row(
         f"`linear_cross_entropy` forward and backward, {SIZE}",
         fused,
-        lambda: eager(*leaves, targets, "mean"),
+        lambda form: form(*leaves, targets, "mean"),
         3,
         Peer("chunked `F.linear_cross_entropy`", chunked(torch_fused)),
     )
     yield backward_row(
-        "the same, with `position_weights`",
+        "`linear_cross_entropy` forward and backward, with `position_weights`",
         lambda: fused(reduction="sum", position_weights=factors),
-        lambda: eager(*leaves, targets) @ factors,
+        lambda form: form(*leaves, targets) @ factors,
         3,
     )
     yield backward_row(
-        'the same, weighting the result of `reduction="none"`',
+        '`linear_cross_entropy` forward and backward, weighting `reduction="none"` afterwards',
         lambda: fused(reduction="none") @ factors,
-        lambda: eager(*leaves, targets) @ factors,
+        lambda form: form(*leaves, targets) @ factors,
         4,
     )
