@@ -16,8 +16,9 @@ inline constexpr uint32_t kStillIn = 1u << 31;
 struct Round {
   int players;
   uint32_t one_point, number_mask;
-  uint32_t eliminated;      // How many of the lowest group leave before play.
-  const uint32_t* network;  // Pairs of places to compare and exchange, which sort the keys.
+  uint32_t eliminated;  // How many of the lowest group leave before play.
+  const uint32_t*
+      network;  // Pairs of offsets in the keys to compare and exchange, which sort them.
   int64_t comparisons;
   const uint32_t* strength;  // By number, and followed by room for kShortTable more.
   const uint32_t* random;    // [players, lanes]

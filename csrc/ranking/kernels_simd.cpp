@@ -48,11 +48,13 @@ void play_lanes(const Round round, uint32_t* keys, uint32_t* strengths) {
   for (int i = 0; i < round.players; ++i) {
     put(keys, i, (get(keys, i) & ~random_mask) | (get(round.random, i) & random_mask));
   }
+#pragma GCC unroll 4
   for (int64_t c = 0; c < round.comparisons; ++c) {
-    const uint32_t i = round.network[2 * c], j = round.network[2 * c + 1];
-    const Lanes a = get(keys, i), b = get(keys, j);
-    put(keys, i, a < b ? a : b);
-    put(keys, j, a < b ? b : a);
+    uint32_t *const first = keys + round.network[2 * c], *const second =
+                                                             keys + round.network[2 * c + 1];
+    const Lanes a = get(first, 0), b = get(second, 0);
+    put(first, 0, a < b ? a : b);
+    put(second, 0, a < b ? b : a);
   }
   if (round.eliminated) eliminate(round, keys);
   for (int i = 0; i < round.players; ++i) {

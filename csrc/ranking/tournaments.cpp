@@ -33,20 +33,28 @@ Words sorting_network(uint32_t size) {
   return network;
 }
 
-// [rounds, models]: how many others each model beats.
-Words strengths_by_round(const Tables& tables, int64_t resample) {
+// [benchmarks, models]: how many others each model beats.
+Words strengths_in(const Tables& tables, int64_t resample) {
   Words strengths;
   for (int64_t k = 0; k < tables.repeats.columns; ++k) {
     const std::span row(tables.row(resample, k), tables.models);
     std::vector<double> sorted(row.begin(), row.end());
     std::ranges::sort(sorted);
-    for (int repeat = 0; repeat < tables.repeats(resample, k); ++repeat) {
-      for (const double score : row) {
-        strengths.push_back(std::ranges::lower_bound(sorted, score) - sorted.begin());
-      }
+    for (const double score : row) {
+      strengths.push_back(std::ranges::lower_bound(sorted, score) - sorted.begin());
     }
   }
+  strengths.resize(strengths.size() + kShortTable);
   return strengths;
+}
+
+// The benchmark of each round.
+Words schedule_of(const Tables& tables, int64_t resample) {
+  Words schedule;
+  for (int64_t k = 0; k < tables.repeats.columns; ++k) {
+    for (int repeat = 0; repeat < tables.repeats(resample, k); ++repeat) schedule.push_back(k);
+  }
+  return schedule;
 }
 
 }  // namespace
@@ -93,15 +101,17 @@ void count_votes(const Tables& tables, double* out) {
 void swiss_points(const Tables& tables, int64_t tournaments, int64_t eliminated,
                   const resampling::Draws& draws, double* out) {
   const auto models = static_cast<uint32_t>(tables.models);
-  const Words network = sorting_network(models);
+  Words network = sorting_network(models);
+  for (uint32_t& place : network) place *= kTournamentLanes;
   const auto fill = kernels<RandomKernels>().fill;
   const auto play_round = kernels<Kernels>().play_round;
   const int number_bits = std::bit_width(models);
   const uint32_t size = models * kTournamentLanes, blocks = size / kBlockWords;
+  const Words shared = tables.count == 1 ? strengths_in(tables, 0) : Words{};
   parallel_for(draws.count, 1, [&](int64_t b, int64_t) {
-    Words strengths = strengths_by_round(tables, b);
-    const size_t rounds = strengths.size() / models;
-    strengths.resize(strengths.size() + kShortTable);
+    const Words strengths = shared.empty() ? strengths_in(tables, b) : shared;
+    const Words schedule = schedule_of(tables, b);
+    const size_t rounds = schedule.size();
     const int point_shift = 31 - std::bit_width(rounds);
     if (point_shift - number_bits < kLeastRandomBits) {
       throw std::invalid_argument("a Swiss system cannot take so many models and benchmarks");
@@ -124,7 +134,7 @@ void swiss_points(const Tables& tables, int64_t tournaments, int64_t eliminated,
       for (size_t k = 0; k < rounds; ++k) {
         fill(stream, k * blocks, blocks, random.data());
         round.eliminated = k ? eliminated : 0;
-        round.strength = &strengths[k * models];
+        round.strength = &strengths[size_t{schedule[k]} * models];
         play_round(round, keys.data(), scratch.data());
       }
       for (uint32_t i = 0; i < size; ++i) {
