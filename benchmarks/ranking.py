@@ -118,7 +118,7 @@ def swiss(rng, count=100_000, part=20_000):
     np.testing.assert_allclose(ours(), theirs(), atol=0.15)
     work = "Swiss system, 30 models x 40 rounds x 100,000 tournaments, the simulation alone"
     peer = Peer("NumPy", theirs, speedup=20, scale=count / part)
-    return Row(work, ours, [peer], limits.generator(count * table.size * 32), repeats=3)
+    return Row(work, ours, [peer], limits.generator(count * table.size * 32))
 
 
 def scipy_sweep(grid, means, rng, n_resamples, n_pairs):
@@ -155,7 +155,7 @@ def sweep(rng, count=50, n_items=2000, part=100):
         "sweep, 200 models x 50 benchmarks x 2,000 items, 1,000 resamples",
         lambda: surescore.sweep(results),
         [Peer("scipy.stats", theirs, speedup=100, scale=count * N_RESAMPLES / part)],
-        repeats=1,
+        repeats=3,
         megabytes=2000,
     )
 

@@ -106,10 +106,17 @@ def row(
         }
         return min(seconds, key=seconds.get)
 
-    peer = Peer("lm-eval", lambda: theirs(best_batch_size()), **targets)
-    return Row(
-        f"{name.partition('/')[2]}, {work}", ours, [peer], least_work(name, texts), repeats=3
-    )
+    def checked(size: int) -> list[object]:
+        best_batch_size()  # It checks the agreement at every size.
+        return theirs(size)
+
+    peers = [Peer("lm-eval", lambda: theirs(best_batch_size()), **targets)]
+    if method == "loglikelihood_rolling":  # Its sizes are too close for one trial to choose.
+        peers = [
+            Peer(f"lm-eval at batch {size}", functools.partial(checked, size), **targets)
+            for size in batch_sizes
+        ]
+    return Row(f"{name.partition('/')[2]}, {work}", ours, peers, least_work(name, texts), repeats=5)
 
 
 def rows() -> Iterator[Row]:

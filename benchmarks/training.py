@@ -49,7 +49,7 @@ def rows() -> Iterator[Row]:
             Peer("the bare matmul", lambda: hidden @ weight.T, speedup=1 / 1.1, is_rival=False),
         ],
         limits.arithmetic(PRODUCT),
-        repeats=3,
+        repeats=9,
     )
 
     sparse = targets.masked_fill(torch.arange(ROWS) % 4 > 0, -100)
@@ -61,7 +61,7 @@ def rows() -> Iterator[Row]:
             Peer("`torch.compile`", lambda: compiled(hidden, weight, sparse)),
         ],
         limits.arithmetic(PRODUCT / 4),
-        repeats=3,
+        repeats=9,
     )
 
     leaves = [tensor.detach().requires_grad_() for tensor in (hidden, weight)]
@@ -80,7 +80,7 @@ def rows() -> Iterator[Row]:
             *others,
         ]
         kept, limit = hidden.nbytes + weight.nbytes, limits.arithmetic(products * PRODUCT)
-        return Row(work, step(ours), peers, limit, repeats=3, kept_bytes=kept)
+        return Row(work, step(ours), peers, limit, kept_bytes=kept)
 
     def fused(**options: object) -> Tensor:
         return surescore.linear_cross_entropy(*leaves, targets, **options)
