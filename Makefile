@@ -5,7 +5,9 @@ TORCH_VERSION ?= 2.13.0
 TORCH_INDEX ?=
 
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+# Most installed modules are never imported, so each is compiled and cached on first use.
+INSTALL := $(BIN)/python -m pip --quiet --disable-pip-version-check install --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 NATIVE := $(shell find csrc -type f)
 
 CORE_TESTS ?= tests/fuzz/test_core.py \
@@ -21,15 +23,17 @@ sanitized = SURESCORE_TEST_CORE=build/$(1) OMP_NUM_THREADS=1 SURESCORE_NUM_THREA
 	ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
 	TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1 $(BIN)/pytest -q --capture=sys
 
-.PHONY: demo test sanitize sanitize-threads fuzz neon lint format bench gpu-check install clean
+.PHONY: demo test pytest sanitize sanitize-threads fuzz neon lint format bench gpu-check install clean
 
 demo: install
 	$(BIN)/python examples/demo.py
 
-# The sanitized core builds while pip installs, and is tested while the linters run.
+# The sanitized core builds while pip installs, and then the three checks run side by side.
 test:
-	$(MAKE) -j2 lint sanitize
-	OMP_NUM_THREADS=1 SURESCORE_NUM_THREADS=2 $(BIN)/pytest -q -n 2 --dist loadfile
+	$(MAKE) -j3 pytest lint sanitize
+
+pytest: $(VENV)/.tools
+	OMP_NUM_THREADS=1 SURESCORE_NUM_THREADS=2 $(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 
 sanitize: $(VENV)/.tools build/asan/.built
 	$(call sanitized,asan) $(CORE_TESTS)
@@ -62,7 +66,7 @@ bench: $(VENV)/.peers
 gpu-check: $(VENV)/.peers
 	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('No GPU was found.')"
 	$(BIN)/pytest -q tests/logprobs tests/triton_kernels -k triton
-	$(PIP) install --group gpu-bench
+	$(INSTALL) --group gpu-bench
 	$(BIN)/python -m benchmarks gpu
 
 install: $(VENV)/.surescore
@@ -82,29 +86,29 @@ build/%/.built: $(VENV)/.build CMakeLists.txt $(NATIVE)
 
 $(VENV)/.build: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(PIP) install "pip>=25.1"
-	$(PIP) install --group build
+	$(INSTALL) "pip>=25.1"
+	$(INSTALL) --group build
 	touch $@
 
 $(VENV)/.torch: | $(VENV)/.build
 	@if nvidia-smi -L >/dev/null 2>&1 || [ "$$(uname)" != Linux ]; then \
-		$(PIP) install "torch==$(TORCH_VERSION)"; \
-	elif ! $(PIP) install "torch==$(TORCH_VERSION)+cpu" \
+		$(INSTALL) "torch==$(TORCH_VERSION)"; \
+	elif ! $(INSTALL) "torch==$(TORCH_VERSION)+cpu" \
 			$(if $(TORCH_INDEX),--extra-index-url "$(TORCH_INDEX)"); then \
 		echo "pip sees no CPU build of torch (set TORCH_INDEX); installing the full build."; \
-		$(PIP) install "torch==$(TORCH_VERSION)"; \
+		$(INSTALL) "torch==$(TORCH_VERSION)"; \
 	fi
 	touch $@
 
 $(VENV)/.surescore: $(VENV)/.build $(VENV)/.torch CMakeLists.txt $(NATIVE)
-	$(PIP) install --no-build-isolation --editable ".[hf]" \
+	$(INSTALL) --no-build-isolation --editable ".[hf]" \
 		-Cbuild-dir=build/core -Ccmake.define.SURESCORE_WERROR=ON
 	touch $@
 
 $(VENV)/.tools: pyproject.toml | install
-	$(PIP) install --group lint --group test
+	$(INSTALL) --group lint --group test
 	touch $@
 
 $(VENV)/.peers: pyproject.toml | $(VENV)/.tools
-	$(PIP) install --group bench
+	$(INSTALL) --group bench
 	touch $@

@@ -27,6 +27,18 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Start the longest files first, so that the workers finish together."""
+    slow = (
+        "test_ahead_of_time",
+        "test_pages",
+        "test_ray",
+        "test_torch_integration",
+        "test_lm_eval",
+    )
+    items.sort(key=lambda item: item.path.stem not in slow)
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """Real input files that others made. They are not part of the project."""

@@ -38,7 +38,7 @@ def write_tasks():
         save_tiny_model(name, seed=seed)
     questions = pd.DataFrame(QUESTIONS)
     arc = questions.rename(columns={"question": "query", "answer": "gold"})
-    for name, table in (("questions", questions), ("arc_easy", arc), ("piqa", arc)):
+    for name, table in (("questions", questions), ("arc_easy", arc)):
         table.to_json(f"{name}.jsonl", orient="records", lines=True)
     Path("tasks/my_questions.yaml").write_text(json.dumps(LM_EVAL_TASK))
 

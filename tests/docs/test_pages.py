@@ -5,6 +5,7 @@ stand in for the hub's, in folders of the same names.
 """
 
 import contextlib
+import json
 import os
 import re
 import shlex
@@ -66,6 +67,14 @@ def run_command(words):
             assert not words, f"no way to run {shlex.join(words)}"
 
 
+def check_lm_eval_run():
+    run = json.loads(next(Path("logs").glob("*/results*.json")).read_text())
+    ours = surescore.score("openai-community/gpt2", "questions.jsonl")
+    expected = surescore.compare(ours, metric="acc").benchmarks[0].models[0].estimate
+    assert run["results"]["my_questions"]["acc,none"] == pytest.approx(expected)
+    assert run["config"]["surescore"]["head"] == "fused"
+
+
 @pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=name_of)
 def test_blocks_run(page, files, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "page"))
@@ -80,6 +89,8 @@ def test_blocks_run(page, files, tmp_path, monkeypatch):
             else:
                 for line in block.content.replace("\\\n", "").splitlines():
                     run_command(shlex.split(line, comments=True))
+    if page.name == "from-lm-eval.md":
+        check_lm_eval_run()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)

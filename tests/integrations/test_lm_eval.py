@@ -1,9 +1,5 @@
 """lm-eval gives the same numbers with its own back end, with ours, and as `score` does."""
 
-import json
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
@@ -101,23 +97,6 @@ def test_rolling_perplexity(folder):
 def test_generation_is_refused(folder):
     with pytest.raises(NotImplementedError, match="--model hf"):
         SurescoreLM(folder).generate_until([])
-
-
-def test_the_command_line(folder, tmp_path, monkeypatch):
-    monkeypatch.setenv("HF_HOME", str(tmp_path / "cache"))
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    (tmp_path / "questions.jsonl").write_text("\n".join(map(json.dumps, QUESTIONS)))
-    config = CHOICE_TASK | {"task": "local", "dataset_path": "json", "test_split": "train"}
-    config |= {"dataset_kwargs": {"data_files": "questions.jsonl"}}
-    (tmp_path / "local.yaml").write_text(json.dumps(config))
-    command = [sys.executable, "-m", "surescore.integrations.lm_eval", "--model", "surescore"]
-    command += ["--model_args", f"pretrained={folder}", "--tasks", "local.yaml", "-o", "out"]
-    subprocess.run(command, cwd=tmp_path, check=True)
-    run = json.loads(next(tmp_path.glob("out/*/results*.json")).read_text())
-    task = surescore.Task(QUESTIONS, template="Question: {question}\nAnswer:")
-    expected = estimate(surescore.score(folder, task), "acc")
-    assert run["results"]["local"]["acc,none"] == pytest.approx(expected)
-    assert run["config"]["surescore"]["head"] == "fused"
 
 
 @pytest.mark.parametrize(
