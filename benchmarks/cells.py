@@ -28,7 +28,7 @@ def main():
     for size in (200, 200, 2000):  # The first warms up.
         passes = rng.normal(size=(size, 1)) > rng.logistic(size=(size, N_ITEMS))
         panel = Panel(
-            metric=surescore.Metric(),
+            metric=surescore.Metric(bounds=(0, 1), full_mark=1),
             models=list(map(str, range(size))),
             items=list(map(str, range(N_ITEMS))),
             totals=passes * 1.0,

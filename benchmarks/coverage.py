@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from surescore import Metric
+from surescore import Metric, Results
 from surescore._inference import Options, estimate_differences, estimate_scores
-from surescore._panel import Panel, Scale
+from surescore._panel import Panel
 from surescore._panel._runs import seed_variances
 
 ALPHA = 0.05
@@ -78,7 +78,10 @@ def seeded(rng):
 
 
 def make_panel(scores, starts=None, bounds=None):
-    ones, metric = np.ones(scores.shape), Metric(bounds=bounds)
+    ones = np.ones(scores.shape)
+    rows = {"model": np.zeros(scores.size, int), "item": np.arange(scores.size)}
+    metric = Results(rows | {"score": scores.ravel()}, metrics={"score": Metric(bounds=bounds)})
+    metric = metric.metric_of()
     return Panel(
         totals=scores * ones, weights=ones, present=ones > 0, metric=metric, cluster_starts=starts
     )
@@ -146,9 +149,9 @@ def draw_seeds(rng, spread, n, n_seeds=3, lone=False):
     if lone:  # The second model has only its first seed.
         scores[BATCH : 2 * BATCH], variance[BATCH : 2 * BATCH] = scores[BATCH : 2 * BATCH, :1], 0
         df[BATCH : 2 * BATCH] = 0
-    panel, scale = make_panel(scores.mean(axis=1)), Scale.of_shares(np.ones(len(scores), bool))
+    panel, outcomes = make_panel(scores.mean(axis=1)), np.ones(len(scores), bool)
     return (
-        dataclasses.replace(panel, seed_variance=variance, seed_df=df, known_scale=scale),
+        dataclasses.replace(panel, seed_variance=variance, seed_df=df, counts_outcomes=outcomes),
         0.6,
         0.5,
     )

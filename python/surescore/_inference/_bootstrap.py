@@ -29,6 +29,7 @@ class SamplingErrors:
         runs: For each model, the score of each training seed, or else its one score.
         one_seed: The models with one run, if runs are training seeds.
         limits: What no score can pass.
+        top: The top of the scale. Scores with different ones cannot be averaged.
     """
 
     scores: dict[str, Estimate]
@@ -36,7 +37,7 @@ class SamplingErrors:
     runs: dict[str, Floats]
     one_seed: frozenset[str]
     limits: tuple[float, float]
-    is_share: bool
+    top: float | None
 
 
 def _seed_for(options: Options, names: Sequence[str]) -> int:
@@ -78,7 +79,7 @@ def resample_errors(panel: Panel, options: Options) -> SamplingErrors:
         runs=dict(zip(panel.models, runs, strict=True)),
         one_seed=frozenset(panel.models[index] for index in lone),
         limits=(scale.low.min(), scale.high.max()) if is_bounded else (-np.inf, np.inf),
-        is_share=panel.ceiling == 1,
+        top=panel.metric.full_mark or (panel.metric.bounds or (None, None))[1],
     )
 
 

@@ -16,7 +16,7 @@ def estimate_gap(
 ) -> list[Floats]:
     """The estimate, interval and p-value of the first mask's score less the second's."""
     totals, weights = masks @ panel.totals[models].T, masks @ panel.weights[models].T
-    means, ceiling = totals / weights, panel.ceiling or 1.0
+    means, ceiling = totals / weights, panel.metric.ceiling or 1.0
     gap = means[0] - means[1]
     if (
         panel.is_pass_fail and panel.is_binomial.all()
@@ -47,7 +47,7 @@ def estimate_gap(
         part.variance * part.n_units * df for part, df in zip(parts, freedom, strict=True)
     )
     within = divide(np.asarray(squares), freedom[0] + freedom[1])
-    if panel.ceiling is not None:
+    if panel.metric.ceiling is not None:
         level = totals.sum(axis=0) / weights.sum(axis=0)
         within = np.where(within > 1e-15, within, level * (ceiling - level))
     lacking = sum(np.maximum(within / part.n_units - part.variance, 0) for part in parts)

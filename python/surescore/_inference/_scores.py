@@ -54,7 +54,7 @@ def estimate_scores(panel: Panel, alpha: float) -> Scores:
         methods.append("Wilson")
     found = np.array([estimate, low, high])
     found = np.exp(found) if panel.metric.transform == "exp" else found
-    low, high = found[1:].clip(*panel.limits)
+    low, high = found[1:].clip(*panel.metric.limits)
     return Scores(found[0], low, high, " or ".join(methods), is_risky)
 
 
@@ -110,7 +110,7 @@ def name_jackknife(panel: Panel, scale: Scale, score_interval: str) -> str:
         return f"{name}, at least as wide as {score_interval}'s"
     if not scale.is_firm.any():
         return name
-    inferred = "inferred " if panel.metric.bounds is None else ""
+    inferred = "inferred " if panel.metric.bounds_inferred else ""
     return f"{name}, allowing for unseen scores at the {inferred}bounds"
 
 
@@ -140,14 +140,14 @@ def _published_scores(panel: Panel, alpha: float) -> Scores:
     value, error, critical = panel.means, panel.errors, -special.ndtri(alpha / 2)
     margin = np.where(error > 0, critical * error, np.inf)
     found = np.array([value, value - margin, value + margin])
-    if panel.ceiling == 1:
+    if panel.metric.ceiling == 1:
         n = np.where(error > 0, divide(value * (1 - value), error**2), panel.sizes)
         ends = wilson_interval(value, np.where(n > 0, n, 1), critical, alpha)
         found[1:] = np.where(n > 0, ends, found[1:])
     is_cut = np.isfinite(margin)
     found = np.where(is_cut, found.clip(panel.scale.low, panel.scale.high), found)
     found = np.exp(found) if panel.metric.transform == "exp" else found
-    found = np.where(is_cut, found.clip(*panel.limits), found)
+    found = np.where(is_cut, found.clip(*panel.metric.limits), found)
     if panel.itemised is not None:
         own = estimate_scores(panel.itemised, alpha)
         found[:, np.isin(panel.models, panel.itemised.models)] = own.estimate, own.low, own.high

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,10 +16,7 @@ from surescore._panel._rows import distinct, has_values, split, with_column
 from surescore.results import Metric, Results
 from surescore.results._columns import WHOLE_BENCHMARK
 from surescore.results._corpus import CORPUS_FUNCTIONS
-from surescore.results._known import with_known_bounds
 from surescore.results._metric import DEFAULT_METRIC
-
-_MANY_VALUES = 10
 
 
 class Benchmark(NamedTuple):
@@ -37,38 +34,33 @@ def benchmarks_of(
     notes: Notes,
     *,
     bounds: Bounds | None = None,
-    leaderboard: bool | None = False,
+    leaderboard: bool | Literal["pooled"] | None = "pooled",
     keeps_steps: bool = False,
     most: int | None = None,
 ) -> Iterator[Benchmark]:
     """Yield one benchmark at a time, with `metric` or else with its first one.
 
-    Unless the caller `keeps_steps`, each checkpoint of a model becomes a model of its own.
+    Unless the caller `keeps_steps`, each checkpoint of a model becomes a model of its own. The
+    items of a `leaderboard` become benchmarks, and None leaves it to the metric to say whether the
+    table is one. If they are ``"pooled"`` they stay items, but only those that can be averaged.
     """
     if not isinstance(results, Results):
         raise InputError(f"expected the Results that read() gives, not {type(results).__name__}")
     if metric is not None and metric not in results.metrics:
         raise InputError(f"there is no metric {metric!r}; found {listed(list(results.metrics))}")
-    metrics, bounds = results.metrics, checked_bounds(bounds)
-    if bounds is not None:
-        metrics = {name: replace(one, bounds=bounds) for name, one in metrics.items()}
+    if (bounds := checked_bounds(bounds)) is not None:
+        given: dict[str, Any] = {"bounds": bounds, "full_mark": None, "bounds_inferred": False}
+        metrics = {name: replace(one, **given) for name, one in results.metrics.items()}
+        results = Results(results.to_arrow(), metrics=metrics)
     _note_differing_prompts(results.provenance, notes)
     if any("race" in record for record in results.provenance):
         notes.add(
             "these scores come from a race, which stopped early once the answer looked clear. So "
             "intervals here are too narrow, and p-values too small. Use the race's own"
         )
+    if leaderboard not in (False, "pooled"):
+        results = _as_leaderboard(results, notes, is_asked=bool(leaderboard))
     table = results.to_arrow()
-    if leaderboard is None and (leaderboard := _looks_like_leaderboard(table)):
-        notes.add(
-            "each item was taken for a benchmark's total, as on a leaderboard. If they are "
-            "single items, pass leaderboard=False (--no-leaderboard)"
-        )
-    if leaderboard:
-        if has_values(table, "benchmark"):
-            raise InputError("leaderboard takes items for benchmarks, but these have benchmarks")
-        table = with_column(table, "benchmark", table["item"])
-        table = with_column(table, "item", pa.repeat(WHOLE_BENCHMARK, table.num_rows))
     if most is not None and _count_benchmarks(table, metric) > most:
         raise InputError(f"this study takes at most {most:,} benchmarks")
     lacking = []
@@ -80,7 +72,16 @@ def benchmarks_of(
             continue
         if kept is not rows and (models := _models(rows) - _models(kept)):
             notes.about(name).add(f"left out {listed(sorted(models))}: no metric {chosen!r}")
-        own = metrics[chosen]
+        own, doubts, others = results._meanings[name, chosen]
+        notes.about(name).add(*doubts)
+        if others and leaderboard == "pooled":
+            notes.add(
+                f"left out {listed(others)}: the scores are on another scale than the rest, so "
+                "they cannot be averaged. rank uses them all"
+            )
+            kept = kept.filter(pc.invert(pc.is_in(kept["item"], pa.array(others))))
+        elif others:
+            own = results.metrics[chosen]
         if own.aggregate in CORPUS_FUNCTIONS:
             kept, own = linearised(kept, own, notes.about(name))
         if own.direction_assumed and (chosen != DEFAULT_METRIC or not own.higher_is_better):
@@ -89,7 +90,7 @@ def benchmarks_of(
                 f"{chosen!r}. To say so, or the opposite, pass --higher-is-better or "
                 "--lower-is-better, or give read() a Metric"
             )
-        yield Benchmark(kept, chosen, with_known_bounds(chosen, own, kept), notes.about(name))
+        yield Benchmark(kept, chosen, own, notes.about(name))
     if lacking:
         notes.add(f"left out {listed(lacking)}: no metric {metric!r}")
 
@@ -118,15 +119,23 @@ def _name_checkpoints(table: pa.Table) -> pa.Table:
     return with_column(table, "model", names)
 
 
-def _looks_like_leaderboard(table: pa.Table) -> bool:
-    """One finely graded score for each model on each of a few items, and no benchmarks."""
-    if has_values(table, "benchmark") or not len(table):
-        return False
-    n_models, n_items, n_values = (
-        pc.count_distinct(table[name]).as_py() for name in ("model", "item", "score")
-    )
-    is_few = 2 <= n_items <= n_models and len(table) <= n_models * n_items
-    return bool(is_few and n_values > _MANY_VALUES)
+def _as_leaderboard(results: Results, notes: Notes, *, is_asked: bool) -> Results:
+    """Make a benchmark of each item, if it is a benchmark's total."""
+    table = results.to_arrow()
+    are_totals = [one.metric.totals_only for one in results._meanings.values()]
+    if has_values(table, "benchmark"):
+        if is_asked and not all(are_totals):
+            raise InputError("leaderboard takes items for benchmarks, but these have benchmarks")
+        return results
+    if not (is_asked or any(are_totals)) or WHOLE_BENCHMARK in table["item"][:1].to_pylist():
+        return results
+    if not (is_asked or any(one.totals_only for one in results.metrics.values())):
+        notes.add(
+            "each item was taken for a benchmark's total, as on a leaderboard. If they are "
+            "single items, pass leaderboard=False (--no-leaderboard)"
+        )
+    table = with_column(table, "benchmark", table["item"])
+    return Results(with_column(table, "item", pa.repeat(WHOLE_BENCHMARK, table.num_rows)))
 
 
 def _note_differing_prompts(provenance: Iterable[Mapping[str, Any]], notes: Notes) -> None:

@@ -18,8 +18,6 @@ _CORPUS = ("model", "run", "variant", "step")
 
 def linearised(rows: pa.Table, metric: Metric, notes: Notes) -> tuple[pa.Table, Metric]:
     """Replace the scores of each model's runs by pseudo-values, whose mean is the run's score."""
-    if not has_values(rows, COUNTS):  # Totals, or another task's metric of the same name.
-        return rows, replace(metric, aggregate="mean")
     is_item = pc.and_(rows["score"].is_valid(), pc.not_equal(rows["item"], WHOLE_BENCHMARK))
     keys = [name for name in _CORPUS if name in rows.column_names]
     numbered = rows.select(keys).append_column("row", pa.array(np.arange(len(rows))))

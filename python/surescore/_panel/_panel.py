@@ -12,9 +12,8 @@ from surescore._base.arrays import Floats, Indices
 from surescore._base.caching import cached_property
 from surescore._base.notes import Notes, listed
 from surescore._panel._rows import encode, has_values
-from surescore._panel._scale import Scale
+from surescore._panel._scale import Scale, is_at_a_bound
 from surescore.results import Metric
-from surescore.results._corpus import CORPUS_FUNCTIONS, corpus_range
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +31,8 @@ class Panel:
         groups: Each item's group, or -1.
         seed_variance: For each model, what its training seeds add to the variance of its score.
         seed_df: The degrees of freedom of `seed_variance`.
-        known_scale: The `scale`, if the grid cannot show it because its scores are averages.
+        counts_outcomes: For each model, whether every score was at one bound or the other, if the
+            grid cannot show it because it holds averages.
         rows: The rows of results behind the grid.
         row_cell: The flat place in the grid of each of those rows.
         errors: For published totals, their standard errors, or NaN.
@@ -53,7 +53,7 @@ class Panel:
     groups: Indices | None = None
     seed_variance: Floats | None = None
     seed_df: Floats | None = None
-    known_scale: Scale | None = None
+    counts_outcomes: NDArray[np.bool_] | None = None
     rows: pa.Table = None
     row_cell: Any = None
     errors: Floats | None = None
@@ -100,51 +100,22 @@ class Panel:
 
     @cached_property
     def scale(self) -> Scale:
-        if self.known_scale is not None:
-            return self.known_scale
-        counts = self.weights > 0
-        return Scale.of(self.item_scores()[counts], counts.sum(axis=1), self.metric)
+        outcomes = self._is_at_bounds if self.counts_outcomes is None else self.counts_outcomes
+        return Scale.of(self.metric, outcomes)
 
     @cached_property
-    def likely_ceiling(self) -> float | None:
-        """The full mark of a scale that starts at 0, as declared or as all the scores suggest."""
-        if self.metric.aggregate in CORPUS_FUNCTIONS:
-            return self.limits[1] if self.limits[0] == 0 else None
-        if self.metric.bounds is not None and not self.metric.transform:
-            return self.metric.bounds[1] if self.metric.bounds[0] == 0 else None
-        if self.metric.aggregate != "mean" or self.metric.transform or self.totals.min() < 0:
-            return None
-        if (self.totals <= self.weights).all():
-            return 1.0
-        is_percentage = self.sign > 0 and 10 < np.nanmax(self.item_scores()) <= 100
-        return 100.0 if is_percentage or self._all_zero_or(100.0) else None
-
-    @cached_property
-    def ceiling(self) -> float | None:
-        """The full mark, unless it is a guess at 100 that no score meets."""
-        if self.metric.aggregate in CORPUS_FUNCTIONS:
-            return None
-        is_guess = self.metric.bounds is None and self.likely_ceiling == 100
-        return None if is_guess and np.nanmax(self.item_scores()) < 100 else self.likely_ceiling
-
-    @cached_property
-    def limits(self) -> tuple[float, float]:
-        """What a corpus metric cannot pass, though the pseudo-values of its items can."""
-        is_corpus = self.metric.aggregate in CORPUS_FUNCTIONS
-        return corpus_range(self.metric.aggregate) if is_corpus else (-np.inf, np.inf)
+    def _is_at_bounds(self) -> NDArray[np.bool_]:
+        is_at = is_at_a_bound(self.item_scores(), self.metric)
+        return np.asarray((is_at | (self.weights == 0)).all(axis=1))
 
     @cached_property
     def is_pass_fail(self) -> bool:
-        return self.ceiling is not None and self._all_zero_or(self.ceiling)
+        return self.metric.ceiling is not None and bool(self._is_at_bounds.all())
 
     @cached_property
     def is_two_valued(self) -> NDArray[np.bool_]:
         """For each model, whether every item's score is at one bound or the other."""
-        if self.known_scale is None:
-            return self.scale.counts_outcomes
-        scores, scale = self.item_scores(), self.scale
-        is_between = (scale.low[:, None] < scores) & (scores < scale.high[:, None])
-        return np.asarray(scale.counts_outcomes & ~is_between.any(axis=1))
+        return np.asarray(self.scale.counts_outcomes & self._is_at_bounds)
 
     @cached_property
     def is_binomial(self) -> NDArray[np.bool_]:
@@ -153,9 +124,6 @@ class Panel:
         return np.asarray(
             is_plain & self.is_two_valued & (self.weights == self.present).all(axis=1)
         )
-
-    def _all_zero_or(self, mark: float) -> bool:
-        return bool(np.all((self.totals == 0) | (self.totals == mark * self.weights)))
 
     @property
     def row_model(self) -> Indices:
@@ -202,16 +170,18 @@ class Panel:
         """Return the grid alone, which is all that a worker needs to be sent."""
         return replace(self, rows=None, row_cell=None, itemised=None)
 
-    def of_values(self, values: NDArray[Any], present: NDArray[np.bool_], scale: Scale) -> "Panel":
+    def of_values(
+        self, values: NDArray[Any], present: NDArray[np.bool_], metric: Metric, outcomes: Any
+    ) -> "Panel":
         """Return a panel of other values for these items, to be averaged plainly."""
         weights = present.astype(float)
         return Panel(
             totals=values * weights,
             weights=weights,
             present=present,
-            metric=Metric(),
+            metric=metric,
             cluster_starts=self.cluster_starts,
-            known_scale=scale,
+            counts_outcomes=np.broadcast_to(outcomes, len(values)),
         )
 
     def select(self, models: Indices, items: NDArray[np.bool_]) -> "Panel":
@@ -227,7 +197,7 @@ class Panel:
             metric=self.metric,
             metric_name=self.metric_name,
             cluster_starts=starts,
-            known_scale=self.scale[models],
+            counts_outcomes=self.scale.counts_outcomes[models],
         )
 
 

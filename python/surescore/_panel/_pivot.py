@@ -6,14 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from surescore._base.arrays import Floats, Indices
+from surescore._base.arrays import Floats, Indices, divide
 from surescore._base.errors import InputError
 from surescore._base.notes import Notes, counted, listed
 from surescore._panel._benchmarks import Benchmark
 from surescore._panel._panel import Panel
 from surescore._panel._rows import encode, has_values, numbers, sum_by
 from surescore._panel._runs import runs_differ, seed_variances
-from surescore._panel._scale import Scale
+from surescore._panel._scale import is_at_a_bound
 from surescore._panel._variants import on_common_variants
 from surescore.results import Metric
 from surescore.results._columns import COUNTED_AS_WRONG, WHOLE_BENCHMARK
@@ -50,10 +50,7 @@ def pivot(
         _note_scale(panel, notes)
         # A total adds nothing to its own items.
         totals = totals.filter(pc.invert(pc.is_in(totals["model"], pa.array(panel.models))))
-    panel = _of_totals(benchmark._replace(rows=totals), panel) if len(totals) else panel
-    if panel is not None:
-        _note_unlike_scales(panel, notes)
-    return panel
+    return _of_totals(benchmark._replace(rows=totals), panel) if len(totals) else panel
 
 
 def regrouped(panel: Panel, rows: pa.Table, seeds: bool) -> Panel:
@@ -128,11 +125,10 @@ def _of_items(benchmark: Benchmark, seeds: bool) -> Panel:
         raise InputError(f"every weight of {listed(weightless)} is 0")
 
     run = encode(table, "run")[0]
-    scale = None
+    outcomes = None
     if counts.max() > 1:
-        order = np.argsort(model, kind="stable")
-        order = order[weights[order] > 0]
-        scale = Scale.of(totals[order] / weights[order], np.bincount(model[order]), metric)
+        is_between = ~is_at_a_bound(divide(totals, weights), metric) & (weights > 0)
+        outcomes = sum_by(model, is_between) == 0
         _note_repeats(table, cell, run, counts, notes)
         if not seeds and (uneven := runs_differ(model, run, cell, totals, weights)):
             notes.add(
@@ -163,7 +159,7 @@ def _of_items(benchmark: Benchmark, seeds: bool) -> Panel:
         groups=label_items(table, "group", column[item], len(items))[0] if has_groups else None,
         seed_variance=variance,
         seed_df=df,
-        known_scale=scale,
+        counts_outcomes=outcomes,
         rows=table,
         row_cell=cell,
     )
@@ -268,34 +264,12 @@ def _note_repeats(
 
 def _note_scale(panel: Panel, notes: Notes) -> None:
     """Shares, and passes and failures, are too plain to be worth a warning."""
-    scale = panel.scale
-    guessed = scale[(scale.high > 1) & ~scale.counts_outcomes].overall()
-    if panel.metric.bounds is None and guessed:
+    guessed = panel.metric.bounds if panel.metric.bounds_inferred else None
+    if guessed and guessed[1] != 1 and not panel.scale.counts_outcomes.all():
         notes.add(
             f"the scores look like a scale from {guessed[0]:g} to {guessed[1]:g}, so the intervals "
             "allow for unseen scores at its ends. To set it, pass bounds=(low, high) "
             "(--bounds LOW HIGH)"
-        )
-
-
-def _note_unlike_scales(panel: Panel, notes: Notes) -> None:
-    """Warn if some models seem to be scored out of 1, and others out of 10 or 100."""
-    if panel.metric.transform or panel.metric.aggregate != "mean" or panel.metric.bounds == (0, 1):
-        return
-    means = panel.means
-    if means.min() < 0 or not (means.min() <= 1 and 2 < means.max() <= 100):
-        return
-    is_share = (panel.totals <= panel.weights).all(axis=1) & (means > 0)
-    is_large = means > 1
-    # Totals of weak models on a scale of 100 can be below 1, but then others lie close above.
-    gap = 2 if panel.has_items else 10
-    if is_share.any() and means[is_large].min() > gap * means[is_share].max():
-        small, large = (
-            [panel.models[i] for i in np.flatnonzero(at).tolist()] for at in (is_share, is_large)
-        )
-        notes.add(
-            f"the scores of {listed(small)} are at most 1, and those of {listed(large)} are far "
-            "higher. If these are different scales, the comparison is wrong: put them on one"
         )
 
 

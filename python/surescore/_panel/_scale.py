@@ -1,4 +1,4 @@
-"""The range of each model's scores: what its metric declares, or else what they look like."""
+"""A metric's bounds, as an array with an entry for each model, for the intervals to work on."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -6,14 +6,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from surescore._base.arrays import Floats, Indices
+from surescore._base.arrays import Floats
 from surescore._base.checks import Bounds, checked_bounds
 from surescore.results import Metric
 
 
 @dataclass(frozen=True)
 class Scale:
-    """Each array has an entry for each model, so that no model's scores bear on another's interval.
+    """Each array has an entry for each model.
 
     Attributes
     ----------
@@ -31,27 +31,11 @@ class Scale:
     counts_outcomes: NDArray[np.bool_]
 
     @classmethod
-    def of(cls, scores: Floats, sizes: Indices, metric: Metric) -> Self:
-        """`scores` are those of one model after another, and `sizes` says how many each has."""
-        starts, ones = np.cumsum(sizes) - sizes, np.ones(len(sizes))
-        if metric.bounds is not None:
-            least, most = metric.bounds
-            low = ones * (-np.inf if least is None else least)
-            high = ones * (np.inf if most is None else most)
-            # The risk in a loss is at its open end, about which a bound of 0 says nothing.
-            is_firm = (metric.aggregate == "mean") | np.isfinite(high - low)
-        elif metric.aggregate == "mean" and metric.transform is None:
-            low, high, is_firm = _infer(scores, starts, metric.higher_is_better)
-        else:
-            low, high, is_firm = -np.inf * ones, np.inf * ones, ones < 0
-        is_at_a_bound = (scores == low.repeat(sizes)) | (scores == high.repeat(sizes))
-        counts = np.logical_and.reduceat(is_at_a_bound, starts) & np.isfinite(high - low)
-        return cls(low, high, is_firm, counts)
-
-    @classmethod
-    def of_shares(cls, counts_outcomes: NDArray[np.bool_]) -> Self:
-        ones = np.ones(len(counts_outcomes))
-        return cls(0 * ones, ones, ones > 0, counts_outcomes)
+    def of(cls, metric: Metric, counts_outcomes: NDArray[np.bool_]) -> Self:
+        ones, (low, high) = np.ones(len(counts_outcomes)), ends_of(metric)
+        # The risk in a loss is at its open end, about which a bound of 0 says nothing.
+        is_firm = metric.bounds is not None and (metric.aggregate == "mean" or high - low < np.inf)
+        return cls(low * ones, high * ones, is_firm & (ones > 0), counts_outcomes)
 
     def __getitem__(self, models: Any) -> Self:
         return replace(self, **{name: values[models] for name, values in vars(self).items()})
@@ -86,22 +70,13 @@ class Scale:
         return np.where(self.is_firm & np.isfinite(gaps), np.maximum(gaps, 0), 0)
 
 
-def _infer(
-    scores: Floats, starts: Indices, higher_is_better: bool
-) -> tuple[Floats, Floats, NDArray[np.bool_]]:
-    """Recognise shares, ratings out of 5 or 10 in whole or half marks, and percentages."""
-    least, most = np.minimum.reduceat(scores, starts), np.maximum.reduceat(scores, starts)
-    if least.min() >= 0 and most.max() <= 1:
-        return 0 * least, 0 * most + 1, least >= 0
-    is_round = np.logical_and.reduceat(2 * scores == np.rint(2 * scores), starts)
-    # Scores that are all alike show no scale, so they take that of the whole benchmark.
-    is_flat = least == most
-    least[is_flat], most[is_flat], is_round[is_flat] = least.min(), most.max(), is_round.all()
-    high = np.select([most <= mark for mark in (1, 5, 10, 100)], [1, 5, 10, 100], np.inf)
-    is_rating = (high > 1) & (high <= 10)
-    is_known = (high == 1) | (higher_is_better & (is_round | (high == 100)))
-    is_known |= np.logical_and.reduceat((scores == 0) | (scores == 100), starts)
-    is_known &= (least >= 0) & np.isfinite(high)
-    low = np.where(is_known, is_rating & (least >= 1), -np.inf)
-    is_firm = is_known & ((high == 1) | is_round | (most == 100))
-    return low, np.where(is_known, high, np.inf), is_firm
+def ends_of(metric: Metric) -> tuple[float, float]:
+    """Where an interval stops: at the bounds, or else at the ends of the likely scale."""
+    is_scaled = metric.full_mark and metric.bounds_inferred
+    low, high = metric.bounds or ((0, metric.full_mark) if is_scaled else (None, None))
+    return -np.inf if low is None else low, np.inf if high is None else high
+
+
+def is_at_a_bound(scores: Floats, metric: Metric) -> NDArray[np.bool_]:
+    low, high = ends_of(metric)
+    return np.asarray(((scores == low) | (scores == high)) & (high - low < np.inf))

@@ -6,9 +6,10 @@ from scipy import special, stats
 from surescore._base.arrays import Floats, Indices, divide
 from surescore._base.notes import Notes, counted
 from surescore._inference import estimate_scores
-from surescore._panel import Panel, Scale, sum_by
+from surescore._panel import Panel, sum_by
 from surescore.comparison._breakdowns import Attempts
 from surescore.comparison._options import CompareOptions
+from surescore.results import Metric
 
 _EVERY_K_UP_TO = 5
 _USUAL_K = (1, 2, 4, 8, 10, 16, 32, 64, 100)
@@ -24,7 +25,9 @@ def estimate_attempts(
         return ()
     trial, cell, n = panel.trials
     scores = panel.rows["score"].to_numpy()
-    is_pass_fail = panel.metric.higher_is_better and np.isin(scores, (0, panel.ceiling or 1)).all()
+    is_pass_fail = (
+        panel.metric.higher_is_better and np.isin(scores, (0, panel.metric.ceiling or 1)).all()
+    )
     most = int(n.max())
     usual = range(1, most) if most <= _EVERY_K_UP_TO else [k for k in _USUAL_K if k < most]
     ks = sorted(set(options.k or [*usual, most]))
@@ -48,8 +51,9 @@ def estimate_attempts(
         estimates = {}
         for name, values in measures.items():
             totals = sum_by(cell, np.where(n >= k, values, 0), counts.size).reshape(counts.shape)
-            scale = Scale.of_shares(np.ones(len(rows), bool)) if is_pass_fail else panel.scale[rows]
-            grid = panel.of_values(divide(totals, counts)[rows], counts[rows] > 0, scale)
+            own_scale = (panel.metric, panel.scale.counts_outcomes[rows])
+            scale = (Metric(bounds=(0, 1)), True) if is_pass_fail else own_scale
+            grid = panel.of_values(divide(totals, counts)[rows], counts[rows] > 0, *scale)
             estimates[name] = estimate_scores(grid, options.alpha)
         for index, model in enumerate(rows):
             own = {name: one.at(index) for name, one in estimates.items()}

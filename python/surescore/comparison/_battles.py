@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from surescore._base.arrays import Floats, Indices
 from surescore._base.notes import Notes, counted
 from surescore._inference import Differences, Scores, estimate_differences, estimate_scores
-from surescore._panel import Panel, Scale, encode, judged_battles, sum_by
+from surescore._panel import Panel, encode, judged_battles, sum_by
 from surescore.comparison._options import CompareOptions
 from surescore.comparison._pairs import choose_pairs, find_leaders, judge_pairs, rank_models
 from surescore.comparison._result import BenchmarkComparison
@@ -91,7 +91,7 @@ def _panel(wins: Floats, games: Floats) -> Panel:
         weights=games,
         present=games > 0,
         metric=Metric(bounds=(0, 1)),
-        known_scale=Scale.of_shares(~np.any(wins % 0.5, axis=1)),
+        counts_outcomes=~np.any(wins % 0.5, axis=1),
     )
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from surescore._base.arrays import Indices
 from surescore._base.notes import Notes, counted, listed, no_width, too_skewed
 from surescore._inference import Differences, Scores, estimate_differences, estimate_scores
-from surescore._panel import MAX_MAGNITUDE, Panel, Scale, overlaps
+from surescore._panel import MAX_MAGNITUDE, Panel, overlaps
 from surescore.comparison._attempts import estimate_attempts
 from surescore.comparison._breakdowns import Flips
 from surescore.comparison._costs import estimate_costs
@@ -22,6 +22,7 @@ from surescore.comparison._result import BenchmarkComparison
 from surescore.comparison._systems import Systems
 from surescore.comparison._variance import split_variance
 from surescore.comparison._variants import compare_variants
+from surescore.results import Metric
 
 
 def in_range(panel: Panel, notes: Notes) -> Panel:
@@ -64,7 +65,8 @@ def compare_panel(systems: Systems, options: CompareOptions, notes: Notes) -> Be
         leaders=find_leaders(names, verdicts["pairs"], judge, metric.higher_is_better, options),
         tiers=tiers,
         bounds=panel.scale.overall(),
-        bounds_inferred=metric.bounds is None and panel.scale.overall() is not None,
+        bounds_inferred=metric.bounds_inferred and metric.bounds is not None,
+        full_mark=metric.full_mark,
         costs=estimate_costs(systems, options, notes),
         **compare_variants(systems, ranking, a, b, options),
         **verdicts,
@@ -123,7 +125,9 @@ def _note_intervals(panel: Panel, scores: Scores, ranking: Indices, notes: Notes
     is_lone = np.count_nonzero(panel.sum_clusters(panel.weights), axis=1) < 2
     if not panel.items and (lone := names(np.isinf(scores.high))):
         notes.add(f"no standard error to bound the score of {lone}")
-    if panel.items and (lone := names(np.isinf(scores.high) | (is_lone & (not panel.ceiling)))):
+    if panel.items and (
+        lone := names(np.isinf(scores.high) | (is_lone & (not panel.metric.ceiling)))
+    ):
         notes.add(f"too few items or clusters to bound the score of {lone}")
     if flat := names(np.isclose(scores.low, scores.high, 1e-14, 0)):
         notes.add(no_width(flat))
@@ -167,7 +171,7 @@ def _flips(panel: Panel, a: Indices, b: Indices, options: CompareOptions) -> tup
     for new, old in zip(a, b, strict=True):
         shared = panel.present[new] & panel.present[old]
         gained, lost = shared & passed[new] & ~passed[old], shared & passed[old] & ~passed[new]
-        losses = panel.of_values(lost[None], shared[None], Scale.of_shares(np.ones(1, bool)))
+        losses = panel.of_values(lost[None], shared[None], Metric(bounds=(0, 1)), True)
         rate = estimate_scores(losses, options.alpha)
         found.append(
             Flips(

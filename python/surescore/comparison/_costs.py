@@ -85,8 +85,8 @@ def _of_items(panel: Panel, cost: Floats, options: CompareOptions) -> _Priced:
     spread = Spread.of(Ratio.of(spent, priced))
     low, high = spread.interval(options.alpha)
     per_solved = None
-    if panel.ceiling is not None and panel.metric.higher_is_better:
-        per_solved = _per_solved(spent, earned / panel.ceiling, priced, options.alpha)
+    if panel.metric.ceiling is not None and panel.metric.higher_is_better:
+        per_solved = _per_solved(spent, earned / panel.metric.ceiling, priced, options.alpha)
     totals = np.vstack([panel.sum_clusters(panel.totals[rows]), spent])
     weights = np.vstack([panel.sum_clusters(panel.weights[rows]), priced])
     drawn = resample_ratios(totals, weights, options.n_resamples, options.seed)
@@ -108,8 +108,8 @@ def _of_totals(
         )
     else:
         price = price / sizes
-        if panel.ceiling is not None and panel.metric.higher_is_better:
-            rates = np.clip(np.array([value, high, low]) / panel.ceiling, 0, 1)
+        if panel.metric.ceiling is not None and panel.metric.higher_is_better:
+            rates = np.clip(np.array([value, high, low]) / panel.metric.ceiling, 0, 1)
             estimate, least, most = np.where(rates > 0, divide(price, rates), np.inf)
             per_solved = Scores(estimate, least, most, "")
     noise = np.array([normal_draws(options, [panel.models[row]]) for row in rows.tolist()])

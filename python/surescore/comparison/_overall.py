@@ -113,8 +113,8 @@ def _complete(parts: list[_Part], notes: Notes) -> tuple[list[_Part], list[str]]
     def bounded(part: _Part) -> set[str]:
         return {name for name, row in part[1].scores.items() if np.isfinite(row.high - row.low)}
 
-    def kind(part: _Part) -> tuple[bool, bool]:
-        return part[0].higher_is_better, part[1].is_share
+    def kind(part: _Part) -> tuple[bool, float | None]:
+        return part[0].higher_is_better, part[1].top
 
     usual = Counter(map(kind, parts)).most_common(1)[0][0]
     if unlike := [part[0].benchmark for part in parts if kind(part) != usual]:

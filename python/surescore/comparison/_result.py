@@ -139,6 +139,8 @@ class BenchmarkComparison(Record):
         Whether nothing stated `higher_is_better`.
     bounds, bounds_inferred
         The least and greatest score of an item, and whether only the data suggested them.
+    full_mark
+        1 if the scores are shares, and 100 if they are percentages.
     n_resamples
         The resamples behind a p-value, or 0 if all are in closed form.
     models, pairs
@@ -179,6 +181,7 @@ class BenchmarkComparison(Record):
     direction_assumed: bool = False
     bounds: Bounds | None = None
     bounds_inferred: bool = False
+    full_mark: float | None = None
     n_resamples: int = 0
     models: tuple[ModelScore, ...]
     pairs: tuple[PairDifference, ...]

@@ -108,7 +108,7 @@ class Systems:
             totals=totals,
             weights=weights,
             present=weights > 0,
-            known_scale=self.whole.scale[np.column_stack([a, b]).ravel()],
+            counts_outcomes=self.whole.scale.counts_outcomes[np.column_stack([a, b]).ravel()],
             seed_variance=variance,
             seed_df=df,
         )

@@ -11,7 +11,7 @@ from surescore._base.files import File, Sheet, UnknownContentError, parse_number
 from surescore.io._headers import how_to_map, is_usual_header, match_headers, quote_headers
 from surescore.io._run import warn
 from surescore.io._summaries import without_summaries
-from surescore.io._units import check_percentages, note_strays
+from surescore.io._units import check_percentages
 from surescore.results import Metric, Results
 from surescore.results._columns import LABELS, REQUIRED
 from surescore.results._known import metric_named
@@ -114,8 +114,6 @@ def _read(
     if (is_unnamed & is_data).any():
         raise CellError(int((is_unnamed & is_data).argmax()), "the item is missing")
     check_percentages(texts, table, is_data, sheet)
-    if all(metric.higher_is_better for metric in results.metrics.values()):
-        note_strays(table, is_data, sheet)
     _note_marks(results.to_arrow(), sheet.source)
     return results
 

@@ -31,7 +31,6 @@ from surescore.io._units import without_units
 from surescore.io._wide import to_long
 from surescore.results import Battles, Metric, Results
 from surescore.results._columns import WHOLE_BENCHMARK
-from surescore.results._known import with_known_bounds
 
 _TABLE = "table"
 _MALFORMED = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, RecursionError)
@@ -114,13 +113,6 @@ def read(
             + ". lm-eval saves per-item scores with --log_samples"
             * ("lm-eval" in reader.runs.values())
         )
-    bounded = {
-        name: with_known_bounds(name, metric, results.to_arrow())
-        for name, metric in results.metrics.items()
-        if name not in reading.metrics and not reader.has_stored
-    }
-    if not bounded.items() <= results.metrics.items():
-        results = Results(results.to_arrow(), metrics=bounded)
     return settle_failures(results, failures) if failures else results
 
 
@@ -132,7 +124,6 @@ class _Reader:
         self.tables: list[Results | Battles] = []
         self.runs: dict[Run, str] = {}
         self.named_by_file: list[tuple[File, Results]] = []
-        self.has_stored = False
         # Whoever names the score wants the files read as tables.
         is_table = reading.format == _TABLE or (not reading.format and "score" in reading.columns)
         names = [] if is_table else [reading.format] if reading.format else list(FORMATS)
@@ -144,7 +135,6 @@ class _Reader:
             self.tables.append(source)
         elif isinstance(source, Results):
             self.tables.append(Results(source.to_arrow(), metrics=self._reading.metrics))
-            self.has_stored = True
         elif isinstance(source, str | os.PathLike):
             self._add_files(find_files(source))
         else:
@@ -227,7 +217,6 @@ class _Reader:
         columns, metrics = self._reading.columns, self._reading.metrics
         if (battles := read_battles(sheet, columns)) is not None:
             return battles
-        self.has_stored |= is_stored(sheet)
         sheet = sheet if file is None or is_stored(sheet) else without_units(sheet)
         if long := to_long(sheet, columns, may_lack_ids=file is None):
             sheet, columns = long, {}

@@ -19,7 +19,6 @@ _UNIT = re.compile(
     re.IGNORECASE,
 )
 _SAMPLE_ROWS = 20
-_FAR_ABOVE_A_SHARE = 4
 
 
 def without_units(sheet: Sheet) -> Sheet:
@@ -42,31 +41,6 @@ def without_units(sheet: Sheet) -> Sheet:
         return sheet
     warn(f"{sheet.where(0)}: skipped a row of units ({units[0][:40]!r}); no number was rescaled")
     return dataclasses.replace(sheet, table=sheet.table.slice(1), lines=sheet.lines[1:])
-
-
-def note_strays(table: pa.Table, is_data: NDArray[np.bool_], sheet: Sheet) -> None:
-    """Among shares, a few far larger numbers are likely to be percentages or totals."""
-    scores = pc.if_else(is_data, table["score"], None)
-    is_large = pc.greater(scores, 1)
-    if not pc.any(is_large).as_py() or "weight" in table.column_names:
-        return
-    keys = [name for name in ("model", "benchmark", "metric") if name in table.column_names]
-    columns = {name: table[name] for name in keys} | {
-        "score": scores,
-        "large": pc.if_else(is_large, scores, None),
-        "row": pc.if_else(is_large, np.arange(len(table)), None),
-    }
-    wanted = [(name, kind) for name in ("score", "large") for kind in ("count", "min")]
-    for one in pa.table(columns).group_by(keys).aggregate([*wanted, ("row", "min")]).to_pylist():
-        is_few = 0 < 3 * one["large_count"] <= one["score_count"]
-        if is_few and one["score_min"] >= 0 and one["large_min"] >= _FAR_ABOVE_A_SHARE:
-            row = one["row_min"]
-            warn(
-                f"{sheet.where(row)}: the score {scores[row].as_py():g} is on another scale than "
-                f"the {one['score_count'] - one['large_count']:,} that lie within 0 and 1. If it "
-                "is a percentage, divide it by 100; if it is a total, remove it"
-            )
-            return
 
 
 def check_percentages(

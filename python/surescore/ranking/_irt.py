@@ -57,7 +57,7 @@ def irt(
     panels: Sequence[Panel], options: Options, workers: Workers | None, notes: Notes
 ) -> Ratings:
     items = pool(panels, [_shares(panel) for panel in panels], options)
-    mixed_scales({panel.benchmark: panel.likely_ceiling for panel in panels}, notes)
+    mixed_scales({panel.benchmark: panel.metric.full_mark for panel in panels}, notes)
     require_connected(~np.isnan(items.scores), items.models)
     responses = _Responses(items.scores)
     parameters, ability = _calibrate(responses, notes)
@@ -83,12 +83,12 @@ def irt(
 
 
 def _shares(panel: Panel) -> Floats:
-    if (ceiling := panel.likely_ceiling) is None:
+    if (ceiling := panel.metric.full_mark) is None:
         raise InputError(
             f"irt needs scores from 0 to 1, or percentages, and {panel.benchmark or 'this table'} "
             "has others; try plackett-luce"
         )
-    shares = panel.item_scores() / ceiling
+    shares = np.minimum(panel.item_scores() / ceiling, 1)  # An error rate can pass its full mark.
     return shares if panel.sign > 0 else 1 - shares
 
 

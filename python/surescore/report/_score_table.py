@@ -21,7 +21,6 @@ from surescore.results import Estimate
 if TYPE_CHECKING:
     import pandas as pd
 
-_ERROR_RATES = ("wer", "cer")  # They can pass 1, so their bounds do not show them to be shares.
 _SUFFIXES = {".tex": "latex", ".md": "markdown", ".html": "html", ".csv": "csv", ".txt": "text"}
 
 
@@ -234,12 +233,7 @@ def bold_means(comparison: Comparison) -> str:
 
 
 def _column(one: BenchmarkComparison) -> _Column:
-    top = one.bounds[1] if one.bounds else None
-    is_plain = top is None and one.aggregate == "mean" and not one.transform
-    looks_like_share = (
-        is_plain and one.higher_is_better and all(0 <= r.estimate <= 1 for r in one.models)
-    )
-    is_share = top == 1 or looks_like_share or one.metric.lower() in _ERROR_RATES
+    is_share = one.full_mark == 1
     scores = {row.model: row for row in one.models}
     return _Column(one.benchmark, one.metric, one.higher_is_better, is_share, scores, one.leaders)
 

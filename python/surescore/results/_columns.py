@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Mapping
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from surescore._base.arrays import Floats
 from surescore._base.checks import Bounds
 from surescore._base.errors import CellError, InputError
 from surescore.results._corpus import CORPUS_FUNCTIONS
@@ -59,20 +61,25 @@ def check_weights(table: pa.Table, metrics: Mapping[str, Metric]) -> None:
 
 def fits(table: pa.Table, name: str, metric: Metric, bounds: Bounds) -> bool:
     """Whether every score of one metric lies within the bounds."""
-    table = table.select(
-        [one for one in ("score", "weight", "metric") if one in table.column_names]
-    )
+    scores = item_values(table, metric.aggregate)
     if "metric" in table.column_names:
-        table = table.filter(pc.equal(table["metric"], name))
+        scores = scores[pc.equal(table["metric"], name).to_numpy()]
+    return is_within(scores, bounds)
+
+
+def item_values(table: pa.Table, aggregate: str) -> Floats:
+    """What the bounds of a metric apply to, with NaN for a missing score."""
     scores = table["score"]
-    if metric.aggregate == "ratio" and "weight" in table.column_names:
+    if aggregate == "ratio" and "weight" in table.column_names:
         scores = pc.divide(scores, pc.max_element_wise(table["weight"], 1e-300))
-    beyond = (
-        pc.any(is_past(scores, bound)).as_py()
-        for is_past, bound in zip((pc.less, pc.greater), bounds, strict=True)
-        if bound is not None
+    return np.asarray(scores.to_numpy())
+
+
+def is_within(scores: Floats, bounds: Bounds) -> bool:
+    low, high = bounds
+    return not (
+        (low is not None and (scores < low).any()) or (high is not None and (scores > high).any())
     )
-    return not any(beyond)
 
 
 def typed(name: str, column: pa.ChunkedArray, wanted: pa.DataType | None) -> pa.ChunkedArray:

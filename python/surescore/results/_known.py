@@ -6,20 +6,16 @@ them put on different scales, such as ``f1`` or ``rouge1``, has no bounds here.
 
 import functools
 import re
-from dataclasses import replace
-
-import pyarrow as pa
 
 from surescore._base.checks import Bounds
-from surescore.results._columns import fits
 from surescore.results._metric import Metric
 
-_SHARE, _POSITIVE, _PERPLEXITY, _ANY = (0.0, 1.0), (0.0, None), (1.0, None), None
+SHARE, POSITIVE, PERPLEXITY, _ANY = (0.0, 1.0), (0.0, None), (1.0, None), None
 # Whether higher is better, the bounds of one item's score, and the names without their separators.
 _TABLE: tuple[tuple[bool, Bounds | None, str], ...] = (
     (
         True,
-        _SHARE,
+        SHARE,
         """acc accuracy accnorm accbytes accpmi accmutualinfo exactmatch quasiexactmatch em qem pem
         pqem prefixexactmatch quasiprefixexactmatch extractivematch mathequiv mathverify correct
         iscorrect passed pass1 passat1 resolved success choiceprob wip mc1 mc2 toptokenagreement
@@ -33,11 +29,11 @@ _TABLE: tuple[tuple[bool, Bounds | None, str], ...] = (
     (True, (None, 0.0), "logprob loglikelihood"),
     (True, _ANY, "reward margin rating"),
     (False, (0.0, 2.0), "brier"),
-    (False, _PERPLEXITY, "perplexity ppl tokenperplexity wordperplexity byteperplexity"),
-    (False, _PERPLEXITY, "targetperplexity predictionperplexity"),
+    (False, PERPLEXITY, "perplexity ppl tokenperplexity wordperplexity byteperplexity"),
+    (False, PERPLEXITY, "targetperplexity predictionperplexity"),
     (
         False,
-        _POSITIVE,
+        POSITIVE,
         """wer cer mer wil ter chinesewer chinesecer chinesemer worderrorrate charactererrorrate
         errorrate bitsperbyte bpb bpc nll crossentropy kl mse rmse mae ece ece1bin ece10bin fid
         latency toxicity toxicfrac expectedmaxtoxicity maxtoxicityprobability
@@ -95,18 +91,9 @@ def known_bounds(name: str) -> Bounds | None:
     return _KNOWN.get("".join(_words(name)), (True, None))[1]
 
 
-def with_known_bounds(name: str, metric: Metric, table: pa.Table) -> Metric:
-    """Add the bounds that go with the name, unless the scores show it to be on another scale."""
-    bounds = known_bounds(name)
-    if bounds is None or metric.bounds is not None or metric.aggregate not in ("mean", "ratio"):
-        return metric
-    if metric.transform == "exp":  # Bounds are those of the items' scores, which are logs.
-        bounds = _POSITIVE if bounds == _PERPLEXITY else None
-    # A study can tell from the scores that a rate is a share, which says more than an open end.
-    elif bounds == _POSITIVE and metric.aggregate == "mean" and fits(table, name, metric, _SHARE):
-        return metric
-    is_right = bounds is not None and fits(table, name, metric, bounds)
-    return replace(metric, bounds=bounds) if is_right else metric
+def is_error_rate(name: str) -> bool:
+    """These can pass 1, so their bounds do not show them to be shares."""
+    return "".join(_words(name)) in ("wer", "cer", "worderrorrate", "charactererrorrate")
 
 
 def metric_named(name: str, higher_is_better: bool | None = None) -> Metric:

@@ -10,11 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from surescore._base.caching import cached_property
 from surescore._base.errors import InputError
 from surescore._base.files import replacing
 from surescore.results import _metadata
 from surescore.results._columns import check_weights, fits, standardise
 from surescore.results._known import metric_named
+from surescore.results._meaning import Meaning, settle
 from surescore.results._metadata import METADATA_KEY
 from surescore.results._metric import DEFAULT_METRIC, Metric, merged
 
@@ -113,6 +115,35 @@ class Results:
     def metrics(self) -> dict[str, Metric]:
         """The definition of each metric, in order of first appearance."""
         return dict(self._metrics)
+
+    def metric_of(self, benchmark: str | None = None, metric: str | None = None) -> Metric:
+        """Say what one benchmark's scores mean, as every study will take them.
+
+        Parameters
+        ----------
+        benchmark, metric
+            By default, the first benchmark, and its first metric.
+
+        Returns
+        -------
+        Metric
+            The definition, with the scale, the bounds and `Metric.totals_only` filled in from the
+            metric's name and this benchmark's scores, where it leaves them open.
+
+        Examples
+        --------
+        >>> surescore.read({"small": [0, 50], "large": [100, 75]}).metric_of().full_mark
+        100.0
+        """
+        for (own, name), meaning in self._meanings.items():
+            if benchmark in (None, own) and metric in (None, name):
+                return meaning.metric
+        raise InputError(f"no scores have the benchmark {benchmark!r} and the metric {metric!r}")
+
+    @cached_property
+    def _meanings(self) -> dict[tuple[str, str], Meaning]:
+        """Settled once, on first use: most tables are only stacked or written."""
+        return settle(self._table, self._metrics)
 
     @property
     def provenance(self) -> list[dict[str, Any]]:

@@ -105,7 +105,7 @@ def _separability(
 
 def _saturation(panel: Panel, resampled: Floats, options: Options) -> Estimate | None:
     """The best model's share of the full mark."""
-    if (ceiling := panel.likely_ceiling) is None:
+    if (ceiling := panel.metric.full_mark) is None:
         return None
     shares = np.vstack([panel.means, resampled]) / ceiling
     best = np.fmax.reduce(shares if panel.sign > 0 else 1 - shares, axis=1).clip(0, 1)

@@ -14,7 +14,7 @@ def evenness(panel: Panel) -> Floats | None:
     """Return a value from 0 to 1 for each model with every subdomain, or None if undefined."""
     assert panel.groups is not None
     members = [panel.groups == group for group in np.unique(panel.groups[panel.groups >= 0])]
-    if len(members) < 2 or (ceiling := panel.likely_ceiling) is None:
+    if len(members) < 2 or (ceiling := panel.metric.full_mark) is None:
         return None
     totals, sizes = (
         np.column_stack([grid[:, chosen].sum(axis=1) for chosen in members])

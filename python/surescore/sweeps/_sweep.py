@@ -220,7 +220,7 @@ def _pending(panel: Panel, statistics: dict[str, Any]) -> _Pending:
         n_items=len(panel.items) if panel.has_items else None,
         **statistics,
     )
-    ceiling = panel.likely_ceiling
+    ceiling = panel.metric.full_mark
     scores = panel.sign * panel.means / (ceiling or 1)
     return _Pending(row, panel.models, panel.items if panel.has_items else (), scores, ceiling)
 
