@@ -11,16 +11,13 @@ from surescore._inference._bootstrap import (
     unit_sums,
 )
 from surescore._inference._differences import (
-    LEAST_P_VALUE,
     Differences,
     estimate_differences,
 )
 from surescore._inference._groups import estimate_gap, shrink
-from surescore._inference._jackknife import Ratio, Spread
 from surescore._inference._max_t import max_t_p_values, why_not_max_t
-from surescore._inference._options import Options, widening
-from surescore._inference._proportions import wilson_interval
-from surescore._inference._scores import Scores, estimate_scores
+from surescore._inference._options import Options
+from surescore._inference._scores import Scores, estimate_scores, ratio_of
 from surescore._inference._sequential import Schedule, can_bet, sequential_gaps, sequential_scores
 from surescore._inference._unseen import unseen_shifts, unseen_variance
 from surescore.resampling import _ranking as kernels
@@ -42,7 +39,6 @@ from surescore.resampling._workers import (
 )
 
 __all__ = [
-    "LEAST_P_VALUE",
     "Arrays",
     "BattleCells",
     "CellFunction",
@@ -51,11 +47,9 @@ __all__ = [
     "Draws",
     "Failure",
     "Options",
-    "Ratio",
     "SamplingErrors",
     "Schedule",
     "Scores",
-    "Spread",
     "Start",
     "batch_size",
     "bin_of",
@@ -74,6 +68,7 @@ __all__ = [
     "mirrored_interval",
     "normal_draws",
     "percentiles",
+    "ratio_of",
     "resample_errors",
     "resample_means",
     "resample_ratios",
@@ -88,6 +83,4 @@ __all__ = [
     "unseen_shifts",
     "unseen_variance",
     "why_not_max_t",
-    "widening",
-    "wilson_interval",
 ]

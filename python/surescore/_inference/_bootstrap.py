@@ -8,11 +8,11 @@ import numpy as np
 
 from surescore._base.arrays import Floats, divide
 from surescore._base.errors import quietly
-from surescore._inference._jackknife import Ratio, Spread
-from surescore._inference._options import Options, widening
-from surescore._inference._scores import Scores, estimate_scores
+from surescore._inference._options import Options
+from surescore._inference._scores import Scores, estimate_scores, ratio_of
 from surescore._inference._unseen import unseen_shifts
 from surescore._panel import Panel, encode, run_scores, terms
+from surescore._small_samples import Spread, widening
 from surescore.resampling import bootstrap
 from surescore.resampling._draws import Draws
 from surescore.resampling._ranking import resampled_sums
@@ -85,7 +85,7 @@ def resample_errors(panel: Panel, options: Options) -> SamplingErrors:
 
 def _errors_of_items(panel: Panel, options: Options) -> tuple[Floats, list[Floats]]:
     # Benchmarks with the same items, such as one and its harder tests, get the same draws.
-    seed, spread = _seed_for(options, panel.items), Spread.of(Ratio.of_panel(panel))
+    seed, spread = _seed_for(options, panel.items), Spread.of(ratio_of(panel))
     centre = spread.estimate[:, None]
     totals, weights = map(panel.sum_clusters, (panel.totals, panel.weights))
     errors = resample_ratios(totals, weights, options.n_resamples, seed) - centre

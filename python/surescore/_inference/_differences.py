@@ -10,22 +10,29 @@ from numpy.typing import NDArray
 from scipy import special
 
 from surescore._base.arrays import Floats, Indices, divide
-from surescore._inference._jackknife import Ratio, Spread
 from surescore._inference._options import Options
 from surescore._inference._pair_moments import moments_of_all_pairs, suits_all_pairs
-from surescore._inference._proportions import mcnemar_p_value, tango_interval
 from surescore._inference._scores import (
     Scores,
-    effective_size,
     estimate_scores,
+    is_too_skewed,
     name_jackknife,
     rare_units,
 )
 from surescore._inference._sign_flips import sign_flip_p_values
-from surescore._inference._unseen import allowing_for_unseen, unseen_p_value
 from surescore._panel import Panel, Scale, overlaps
+from surescore._small_samples import (
+    Ratio,
+    Spread,
+    allowing_for_unseen,
+    difference_of_shares,
+    margins_of_difference,
+    mcnemar_p_value,
+    tango_interval,
+    tango_statistic,
+    unseen_p_value,
+)
 
-LEAST_P_VALUE = 1e-300  # Tails underflow, and a p-value is never 0.
 _BLOCK_CELLS = 2**15  # The temporaries of one block of pairs stay in cache.
 
 
@@ -76,9 +83,9 @@ def _jackknife_differences(
     panel: Panel, a: Indices, b: Indices, scale: Scale, alpha: float, options: Options
 ) -> Differences:
     sums = _summarise_all(panel, a, b, options.n_resamples, options.seed)
-    spread = Spread(**{field.name: sums[field.name] for field in dataclasses.fields(Spread)})
-    spread = spread.suited_to(scale)
-    is_risky, seed_variance = spread.is_risky(scale) & ~scale.is_bounded, np.zeros(len(a))
+    spread = Spread(*(sums[name] for name in ("estimate", "variance", "df", "skewness", "n_units")))
+    spread = spread.of_outcomes(scale.counts_outcomes)
+    is_risky, seed_variance = is_too_skewed(spread, scale) & ~scale.is_bounded, np.zeros(len(a))
     if panel.seed_variance is not None and panel.seed_df is not None:
         seed_variance, df = _between_seeds(panel.seed_variance, panel.seed_df, a, b)
         spread = spread.plus(seed_variance, df)
@@ -88,14 +95,13 @@ def _jackknife_differences(
     estimate, (low, high), implied = spread.estimate, spread.interval(alpha), spread.p_value()
     if (counts := scale.counts_outcomes).any():
         span = np.where(counts, scale.span, 1)
-        changed, net = np.minimum(sums["changed"] / span, 1), np.clip(estimate / span, -1, 1)
-        gained, lost = np.maximum([changed + net, changed - net], 0) / 2
         most = np.where(panel.is_two_valued[a] & panel.is_two_valued[b], sums["n_items"], np.inf)
-        n = effective_size(scale, spread, gained + lost - (gained - lost) ** 2, most)
-        lower, upper = tango_interval(gained, lost, n, spread.critical(alpha))
+        lower, upper, tail = difference_of_shares(
+            spread * (1 / span), sums["changed"] / span, alpha, most
+        )
         low = np.where(counts, np.minimum(low, span * lower), low)
         high = np.where(counts, np.maximum(high, span * upper), high)
-        implied = np.maximum(implied, counts * spread.tail(_score_statistic(gained, lost, n)))
+        implied = np.maximum(implied, counts * tail)
     # On an unseen item, one model may be at one bound while the other is at the other.
     reach = (
         scale.reach(sums["level"] + estimate / 2) + scale.reach(sums["level"] - estimate / 2)[::-1]
@@ -133,9 +139,9 @@ def _between_seeds(variance: Floats, df: Floats, a: Indices, b: Indices) -> tupl
 
 def _unpaired_differences(scores: Scores, a: Indices, b: Indices, alpha: float) -> Differences:
     """Combine two intervals by their margins, as Newcombe (1998) does."""
-    below, above = scores.estimate - scores.low, scores.high - scores.estimate
+    margins = np.array([scores.estimate - scores.low, scores.high - scores.estimate])
     gap = scores.estimate[a] - scores.estimate[b]
-    down, up = np.hypot(below[a], above[b]), np.hypot(above[a], below[b])
+    down, up = margins_of_difference(margins[:, a], margins[:, b])
     statistic = -special.ndtri(alpha / 2) * divide(np.abs(gap), np.where(gap > 0, down, up))
     p_value = 2 * special.ndtr(-statistic)
     return Differences(gap, gap - down, gap + up, p_value, "unpaired Newcombe", "unpaired z")
@@ -152,7 +158,7 @@ def _binomial_differences(
     low, high = tango_interval(gained, lost, n, -special.ndtri(alpha / 2))
     p_value = mcnemar_p_value(n_gained, n_lost)
     # Only at very high confidence can the exact test reject where the interval does not.
-    implied = 2 * special.ndtr(-np.abs(_score_statistic(gained, lost, n)))
+    implied = 2 * special.ndtr(-np.abs(tango_statistic(gained, lost, n)))
     p_value = np.where((p_value <= alpha) & (implied > alpha), implied, p_value)
     low, high = _reach_zero(span * low, span * high, p_value > alpha)
     return Differences(span * (n_gained - n_lost) / n, low, high, p_value, "Tango", "exact McNemar")
@@ -200,11 +206,6 @@ def _summarise(panel: Panel, a: Indices, b: Indices, n_resamples: int, seed: int
         sums["level_variance"] = np.vecdot(influence, influence)
         sums["level_covariance"] = np.vecdot(influence, difference.influence)
     return sums
-
-
-def _score_statistic(gained: Floats, lost: Floats, n: Floats) -> Floats:
-    """The statistic of Tango's interval at a difference of zero."""
-    return divide(gained - lost, np.sqrt((gained + lost) / n))
 
 
 def _reach_zero(low: Floats, high: Floats, undecided: Any) -> tuple[Floats, Floats]:

@@ -5,10 +5,14 @@ from numpy.typing import NDArray
 from scipy import special, stats
 
 from surescore._base.arrays import Floats, Indices, divide
-from surescore._inference._jackknife import Ratio, Spread
-from surescore._inference._proportions import wilson_interval
-from surescore._inference._unseen import allowing_for_unseen, unseen_p_value
 from surescore._panel import Panel
+from surescore._small_samples import (
+    Ratio,
+    Spread,
+    allowing_for_unseen,
+    unseen_p_value,
+    wilson_interval,
+)
 
 
 def estimate_gap(

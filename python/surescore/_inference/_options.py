@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
-from surescore._base.arrays import Floats, divide
+from surescore._base.arrays import Floats
 from surescore._base.checks import Rng, fraction, seed_from, whole_number
 from surescore.resampling._draws import Draws
 from surescore.resampling._ranking import percentiles
@@ -59,12 +59,3 @@ class Options:
         """Return the estimate and ends for each column of ``[resamples, columns]``."""
         low, high = percentiles(resampled, self.confidence_level)
         return np.column_stack([estimates, np.minimum(low, estimates), np.maximum(high, estimates)])
-
-
-def widening(alpha: float, n_units: Any, df: Any = None) -> Any:
-    """Return how much too narrow a bootstrap of so few units is (Hesterberg, 2015).
-
-    That is Bessel's factor, times the ratio of a t quantile to a normal one. One unit gives 0.
-    """
-    t = special.stdtrit(np.maximum(n_units - 1 if df is None else df, 1), alpha / 2)
-    return np.sqrt(divide(n_units, n_units - 1)) * t / special.ndtri(alpha / 2)

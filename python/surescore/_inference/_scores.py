@@ -1,6 +1,6 @@
 """Each model's score, with its interval."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import SupportsIndex
 
 import numpy as np
@@ -8,13 +8,15 @@ from numpy.typing import NDArray
 from scipy import special
 
 from surescore._base.arrays import Floats, Indices, divide
-from surescore._inference._jackknife import Ratio, Spread
-from surescore._inference._proportions import wilson_interval
-from surescore._inference._unseen import allowing_for_unseen
 from surescore._panel import Panel, Scale
+from surescore._small_samples import (
+    Ratio,
+    Spread,
+    allowing_for_unseen,
+    share_interval,
+    wilson_interval,
+)
 from surescore.results import Estimate
-
-_ROUNDING = 1e-14
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,16 @@ class Scores:
         return np.argsort(-self.estimate if higher_is_better else self.estimate, kind="stable")
 
 
+def ratio_of(panel: Panel) -> Ratio:
+    return Ratio.of(panel.sum_clusters(panel.totals), panel.sum_clusters(panel.weights))
+
+
+def is_too_skewed(spread: Spread, scale: Scale) -> NDArray[np.bool_]:
+    """Whether a tail is too long for so few units, and has no bound."""
+    is_open = ~scale.is_firm | np.isinf(np.where(spread.skewness > 0, scale.high, scale.low))
+    return np.asarray(is_open & spread.is_skewed)
+
+
 def estimate_scores(panel: Panel, alpha: float) -> Scores:
     if panel.errors is not None:
         return _published_scores(panel, alpha)
@@ -42,8 +54,8 @@ def estimate_scores(panel: Panel, alpha: float) -> Scores:
     estimate, (low, high) = panel.means, np.empty((2, len(n_items)))
     methods, is_risky = [], np.zeros(len(n_items), bool)
     if not is_binomial.all():
-        spread = Spread.of(Ratio.of_panel(panel)).suited_to(scale)
-        is_risky = spread.is_risky(scale)
+        spread = Spread.of(ratio_of(panel)).of_outcomes(scale.counts_outcomes)
+        is_risky = is_too_skewed(spread, scale)
         if panel.seed_variance is not None and panel.seed_df is not None:
             spread = spread.plus(panel.seed_variance, panel.seed_df)
         low, high = _jackknife_ends(panel, spread, alpha)
@@ -65,13 +77,10 @@ def _jackknife_ends(panel: Panel, spread: Spread, alpha: float) -> tuple[Floats,
         spread.critical(alpha),
         spread.interval(alpha),
     )
-    share = _shares(estimate, scale)
-    n = effective_size(
-        scale, spread, share * (1 - share), np.where(panel.is_two_valued, n_items, np.inf)
-    )
-    # Units that all score alike, such as battles that all tie, cannot show their spread either.
-    n = np.where(spread.variance > _ROUNDING**2, n, np.minimum(n, spread.n_units))
-    lower, upper = _wilson_ends(estimate, scale, n, critical, alpha)
+    floor, span = (np.where(scale.is_bounded, one, 0) for one in (scale.low, scale.span))
+    shares = replace(spread * divide(1, span), estimate=_shares(estimate, scale))
+    most = np.where(panel.is_two_valued, n_items, np.inf)
+    lower, upper = floor + span * share_interval(shares, alpha, most)
     low = np.where(scale.counts_outcomes, np.minimum(low, lower), low)
     high = np.where(scale.counts_outcomes, np.maximum(high, upper), high)
     # No scores within the bounds vary more than passes and failures do.
@@ -112,16 +121,6 @@ def name_jackknife(panel: Panel, scale: Scale, score_interval: str) -> str:
         return name
     inferred = "inferred " if panel.metric.bounds_inferred else ""
     return f"{name}, allowing for unseen scores at the {inferred}bounds"
-
-
-def effective_size(scale: Scale, spread: Spread, item_variance: Floats, most: Floats) -> Floats:
-    """How many independent pass/fail items would give the variance that was seen.
-
-    If every item passed, or none did, the data say nothing of how alike a cluster's items are, so
-    each cluster counts once.
-    """
-    n = item_variance / np.maximum(divide(spread.variance, scale.span**2), 1e-100)
-    return np.where(item_variance > 1e-15, np.minimum(n, most), spread.n_units)
 
 
 def rare_units(scale: Scale, spread: Spread, n_items: Floats) -> Floats:

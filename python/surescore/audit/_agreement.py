@@ -9,7 +9,8 @@ import numpy as np
 from surescore._base.arrays import Floats, Integers
 from surescore._base.checks import Rng, choice
 from surescore._base.errors import InputError
-from surescore._inference import encode_labels, is_missing, widening
+from surescore._inference import encode_labels, is_missing
+from surescore._small_samples import widening
 from surescore.audit import _checks
 from surescore.audit._inference import Resampler, clustered_share, share
 from surescore.audit._result import LEVEL, Audit, headline

@@ -11,7 +11,8 @@ from surescore._base.arrays import Floats, Integers
 from surescore._base.checks import Rng
 from surescore._base.errors import SurescoreWarning, quietly
 from surescore._base.notes import Notes
-from surescore._inference import Options, widening, wilson_interval
+from surescore._inference import Options
+from surescore._small_samples import widening, wilson_interval
 from surescore.audit._result import LEVEL
 from surescore.resampling import bootstrap, permutation_test
 from surescore.results import Estimate

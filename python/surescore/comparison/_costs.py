@@ -8,15 +8,9 @@ from numpy.typing import NDArray
 from surescore._base.arrays import Floats, Indices, divide
 from surescore._base.errors import InputError
 from surescore._base.notes import Notes, counted
-from surescore._inference import (
-    Ratio,
-    Scores,
-    Spread,
-    estimate_scores,
-    normal_draws,
-    resample_ratios,
-)
+from surescore._inference import Scores, estimate_scores, normal_draws, resample_ratios
 from surescore._panel import Panel, numbers, sum_by
+from surescore._small_samples import Ratio, Spread
 from surescore.comparison._breakdowns import Cost
 from surescore.comparison._options import CompareOptions
 from surescore.comparison._systems import Systems

@@ -6,8 +6,9 @@ import numpy as np
 
 from surescore._base.arrays import Indices
 from surescore._base.notes import Notes, counted
-from surescore._inference import LEAST_P_VALUE, Ratio, Spread, estimate_gap, estimate_scores, shrink
+from surescore._inference import estimate_gap, estimate_scores, ratio_of, shrink
 from surescore._panel import Panel, encode, label_items
+from surescore._small_samples import LEAST_P_VALUE, Spread
 from surescore.comparison._breakdowns import GroupGap, GroupScore
 from surescore.comparison._options import CompareOptions
 from surescore.resampling import adjust_p_values
@@ -51,7 +52,7 @@ def _scores(
         if not len(rows):
             continue
         part = panel.select(rows, group == index)
-        scores, spread = estimate_scores(part, alpha), Spread.of(Ratio.of_panel(part))
+        scores, spread = estimate_scores(part, alpha), Spread.of(ratio_of(part))
         means[rows, index], variances[rows, index] = spread.estimate, spread.variance
         sizes[rows, index] = spread.n_units
         for place, row in enumerate(rows):

@@ -9,8 +9,9 @@ import numpy as np
 from surescore._base.arrays import Indices
 from surescore._base.errors import InputError
 from surescore._base.notes import Notes, counted, no_width, too_skewed
-from surescore._inference import LEAST_P_VALUE, Differences, Scores, max_t_p_values, why_not_max_t
+from surescore._inference import Differences, Scores, max_t_p_values, why_not_max_t
 from surescore._panel import Panel
+from surescore._small_samples import LEAST_P_VALUE
 from surescore.comparison._options import CompareOptions
 from surescore.comparison._result import Equivalence, ModelScore, PairDifference
 from surescore.resampling import adjust_p_values

@@ -7,8 +7,9 @@ import numpy as np
 from surescore._base.arrays import divide
 from surescore._base.errors import InputError
 from surescore._base.notes import listed
-from surescore._inference import Ratio, Spread
+from surescore._inference import ratio_of
 from surescore._panel import Benchmark, pivot, sum_by
+from surescore._small_samples import Spread
 
 _FEW_UNITS = 30
 
@@ -31,7 +32,7 @@ def measure_noise(benchmark: Benchmark, baseline: str | None, correlation: float
     models = panel.models
     if baseline is not None and baseline not in models:
         raise InputError(f"the baseline {baseline!r} is not among the models: {listed(models)}")
-    ratio = Ratio.of_panel(panel)
+    ratio = ratio_of(panel)
     spread, n_items = Spread.of(ratio), panel.totals.shape[1]
     if spread.n_units.min() < _FEW_UNITS:
         notes.add(f"with under {_FEW_UNITS} independent items, the pilot's variances are rough")

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from surescore._base.arrays import Floats, Indices, divide
-from surescore._inference import LEAST_P_VALUE, estimate_differences, estimate_scores
+from surescore._inference import estimate_differences, estimate_scores
 from surescore._panel import Panel
+from surescore._small_samples import LEAST_P_VALUE
 from surescore.comparison._breakdowns import RankFlip, VariantScore, VariantSpread
 from surescore.comparison._options import CompareOptions
 from surescore.comparison._systems import Systems

@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 from surescore._base.arrays import Floats, Integers
 from surescore._base.errors import InputError
 from surescore._base.notes import Notes, counted, listed
-from surescore._inference import BattleCells, Options, widening
+from surescore._inference import BattleCells, Options
 from surescore._panel import encode, has_values, judged_battles, numbers, sum_by
+from surescore._small_samples import widening
 from surescore.ranking._standings import Ratings, check_size
 from surescore.ranking._strengths import Outcomes, fit_strengths
 from surescore.resampling import Workers

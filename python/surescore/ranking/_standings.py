@@ -8,7 +8,8 @@ import numpy as np
 from surescore._base.arrays import Floats, Integers
 from surescore._base.errors import InputError
 from surescore._base.notes import Notes, counted, listed, no_width
-from surescore._inference import Options, check_result_size, percentiles, widening
+from surescore._inference import Options, check_result_size, percentiles
+from surescore._small_samples import widening
 from surescore.ranking._result import ItemParameters, RankedModel
 from surescore.results import Estimate
 

@@ -14,9 +14,9 @@ from surescore._inference import (
     unit_sums,
     unseen_shifts,
     unseen_variance,
-    widening,
 )
 from surescore._panel import Panel
+from surescore._small_samples import widening
 from surescore.results import Estimate
 from surescore.sweeps._evenness import evenness
 from surescore.sweeps._items import examine_items

@@ -1,0 +1,210 @@
+"""A t interval from the jackknife that holds with few, unequal clusters and with skewed scores.
+
+Everything is in closed form, with one estimate in each row and one independent unit (a cluster, or
+an item) in each column.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from surescore._base.arrays import Floats, Integers, divide
+
+# A sample that misses the long tail understates its own skewness, just when the interval needs it
+# most. This many times Cornish and Fisher's term covers lognormal scores from 15 items.
+_SKEW_ALLOWANCE = 3.0
+# Pass/fail scores have no tail to miss, and their interval is at least a score interval anyway.
+_PASS_FAIL_ALLOWANCE = 1.0
+# With fewer degrees of freedom the t quantile is large already, and that term, which grows as its
+# square, would be mostly noise. So the term fades out.
+_DF_FOR_SKEW = 7
+# Cochran's rule: a normal interval needs 25 times the squared skewness in units.
+_RISKY_SKEWNESS = 25**-0.5
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """An estimate, each unit's share of the weight, and how far leaving it out lowers the estimate.
+
+    `of` finds them for a ratio of sums. The units of any other statistic are taken to act alike.
+    """
+
+    estimate: Floats
+    shares: Floats
+    influence: Floats
+
+    @classmethod
+    def of(cls, totals: Floats, weights: Floats) -> "Ratio":
+        weight = weights.sum(axis=1, keepdims=True)
+        estimate = totals.sum(axis=1, keepdims=True) / weight
+        rest = weight - weights
+        rest[rest <= 0] = np.inf
+        return cls(estimate[:, 0], weights / weight, (totals - estimate * weights) / rest)
+
+    def __sub__(self, other: "Ratio") -> "Ratio":
+        shares = np.maximum(self.shares, other.shares)
+        shares /= shares.sum(axis=1, keepdims=True)
+        return Ratio(self.estimate - other.estimate, shares, self.influence - other.influence)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The sampling distribution of an estimate.
+
+    Attributes:
+        variance: The delete-one jackknife's.
+        df: Degrees of freedom: units less one, or fewer if they are unequal. 0 for a single unit.
+        skewness: Of the estimate, not of the scores.
+        n_units: Kish's effective number of units.
+        allowance: How many times over the interval allows for that skewness.
+    """
+
+    estimate: Floats
+    variance: Floats
+    df: Floats
+    skewness: Floats
+    n_units: Floats
+    allowance: Floats | float = _SKEW_ALLOWANCE
+
+    @classmethod
+    def of(cls, ratio: Ratio) -> "Spread":
+        count = np.count_nonzero(ratio.shares, axis=1)
+        n_units = 1 / np.vecdot(ratio.shares, ratio.shares)
+        # Skewness is judged from the units' own scores, so one large cluster cannot mimic a tail.
+        residuals = divide(ratio.influence * (1 - ratio.shares), ratio.shares)
+        squares = ratio.shares * residuals**2
+        return cls(
+            estimate=ratio.estimate,
+            variance=np.vecdot(ratio.influence, ratio.influence) * (count - 1) / count,
+            df=np.where(count > 1, degrees_of_freedom(ratio.shares), 0),
+            skewness=divide(
+                np.vecdot(squares, residuals), squares.sum(axis=1) ** 1.5 * n_units**0.5
+            ),
+            n_units=n_units,
+        )
+
+    @classmethod
+    def of_strata(cls, ratio: Ratio, offsets: Integers) -> "Spread":
+        """For units that were drawn within strata, of two or more each, which `offsets` divide."""
+        starts, sizes, count = offsets[:-1], np.diff(offsets), offsets[-1]
+
+        def totals(values: Floats) -> Floats:
+            return np.add.reduceat(values, starts, axis=1)
+
+        errors = ratio.influence - np.repeat(totals(ratio.influence) / sizes, sizes, axis=1)
+        errors *= (count - 1) / count
+        squares, bessel, weights = errors**2, sizes / (sizes - 1), totals(ratio.shares)
+        variances = totals(squares) * bessel
+        variance, third = variances.sum(axis=1), totals(squares * errors) @ (bessel**3)
+        own = _match(divide(ratio.shares, np.repeat(weights, sizes, axis=1)), totals)
+        # Satterthwaite's rule, for strata that vary as they were seen to and for ones that are alike.
+        seen, alike = (
+            divide(parts.sum(axis=1) ** 2, (parts**2 / np.maximum(own, 1)).sum(axis=1))
+            for parts in (variances, weights)
+        )
+        return cls(
+            estimate=ratio.estimate,
+            variance=variance,
+            df=np.where(variance > 0, np.minimum(seen, alike), alike),
+            skewness=divide(third, variance**1.5),
+            n_units=1 / np.vecdot(ratio.shares, ratio.shares),
+        )
+
+    @classmethod
+    def normal(cls, estimate: Any, variance: Any, df: Any) -> "Spread":
+        """For an estimate whose variance has a formula, and whose errors are symmetric."""
+        estimate, variance, df = (np.asarray(one, float) for one in (estimate, variance, df))
+        return cls(estimate, variance, df, np.zeros_like(estimate), df + 1)
+
+    def of_outcomes(self, where: NDArray[np.bool_] | bool = True) -> "Spread":
+        """Say which estimates count passes and failures."""
+        return replace(self, allowance=np.where(where, _PASS_FAIL_ALLOWANCE, self.allowance))
+
+    @property
+    def is_skewed(self) -> NDArray[np.bool_]:
+        """Whether a tail is too long for so few units, by more than chance."""
+        chance = 3 * np.sqrt(6 / (self.n_units * (self.n_units + 6)))  # Three standard errors.
+        return np.asarray(np.abs(self.skewness) > np.maximum(_RISKY_SKEWNESS, chance))
+
+    def __add__(self, other: "Spread") -> "Spread":
+        """Add an estimate whose errors are independent of these.
+
+        A t quantile is nearly linear in 1 / df, so averaging that by variance gives Cochran and
+        Cox's critical value. Satterthwaite's rule covers too little with three seeds.
+        """
+        total = self.variance + other.variance
+        own = np.where(total > 0, divide(self.variance, total), 1)
+        pooled = divide(self.df * other.df, own * other.df + (1 - own) * self.df)
+        return replace(
+            self,
+            estimate=self.estimate + other.estimate,
+            variance=total,
+            df=np.where(other.variance > 0, pooled, self.df),
+            skewness=self.skewness * own**1.5 + other.skewness * (1 - own) ** 1.5,
+        )
+
+    def __mul__(self, factor: Any) -> "Spread":
+        return replace(
+            self,
+            estimate=self.estimate * factor,
+            variance=self.variance * factor**2,
+            skewness=self.skewness * np.sign(factor),
+        )
+
+    def plus(self, variance: Any, df: Any) -> "Spread":
+        """Add an independent source of variance."""
+        return self + Spread.normal(0, variance, df)
+
+    def critical(self, alpha: float) -> Floats:
+        return np.asarray(-special.stdtrit(np.maximum(self.df, 1), alpha / 2))
+
+    def tail(self, statistic: Floats) -> Floats:
+        """The two-sided p-value of a t statistic."""
+        p_value = 2 * special.stdtr(np.maximum(self.df, 1), -np.abs(statistic))
+        return np.where(self.df > 0, p_value, 1.0)
+
+    def interval(self, alpha: float) -> tuple[Floats, Floats]:
+        """The t interval, with the Cornish-Fisher term added on the side of the long tail."""
+        critical, error = self.critical(alpha), np.sqrt(self.variance)
+        stretch = self._bend * (2 * critical**2 + 1)
+        low = self.estimate - error * (critical + np.maximum(-stretch, 0))
+        high = self.estimate + error * (critical + np.maximum(stretch, 0))
+        return np.where(self.df > 0, low, -np.inf), np.where(self.df > 0, high, np.inf)
+
+    def p_value(self) -> Floats:
+        """The alpha at which `interval` just reaches zero."""
+        bend = np.maximum(-np.sign(self.estimate) * self._bend, 0)
+        t = np.maximum(divide(np.abs(self.estimate), np.sqrt(self.variance)) - bend, 0)
+        p_value = self.tail(2 * t / (1 + np.sqrt(1 + 8 * bend * t)))
+        is_certain = (self.variance == 0) & (self.estimate != 0) & (self.df > 0)
+        return np.where(is_certain, 0.0, p_value)
+
+    @property
+    def _bend(self) -> Floats:
+        fading = np.minimum(self.df / _DF_FOR_SKEW, 1)
+        return np.asarray(self.allowance * self.skewness * fading / 6)
+
+
+def degrees_of_freedom(shares: Floats) -> Floats:
+    """Bell and McCaffrey's (2002) match of the variance's distribution to a chi-square."""
+    return _match(shares, lambda values: values.sum(axis=1))
+
+
+def _match(shares: Floats, total: Any) -> Floats:
+    odds = divide(shares, 1 - shares)
+    squares = odds**2
+    diagonal = total(squares)
+    # The cross terms are the square of a sum less its diagonal.
+    return divide(total(odds) ** 2, diagonal + np.maximum(diagonal**2 - total(squares**2), 0))
+
+
+def widening(alpha: float, n_units: Any, df: Any = None) -> Any:
+    """Return how much too narrow a bootstrap of so few units is (Hesterberg, 2015).
+
+    That is Bessel's factor, times the ratio of a t quantile to a normal one. One unit gives 0.
+    """
+    t = special.stdtrit(np.maximum(n_units - 1 if df is None else df, 1), alpha / 2)
+    return np.sqrt(divide(n_units, n_units - 1)) * t / special.ndtri(alpha / 2)
