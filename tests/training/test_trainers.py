@@ -1,8 +1,12 @@
 """Patched trainers of transformers and TRL, beside the same trainers unpatched."""
 
 import copy
+import functools
 import inspect
 import runpy
+import warnings
+from traceback import extract_stack
+from unittest import mock
 
 import datasets
 import numpy as np
@@ -11,10 +15,15 @@ import pytest
 import torch
 import transformers
 import trl
+from torch.overrides import TorchFunctionMode
 
 import surescore
 from steps import LogitsWatch, batch, own_loss
-from tiny_models import CORPUS, save_tiny_model, tiny_model, tiny_tokenizer
+from surescore.logprobs._deferred import DeferredLogits
+from tiny_models import CORPUS, VOCAB_SIZE, save_tiny_model, tiny_model, tiny_tokenizer
+
+with warnings.catch_warnings(action="ignore"):
+    from trl.experimental import gkd, orpo
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::FutureWarning"),
@@ -36,6 +45,7 @@ SETTINGS = {
 }
 ROWS = [{name: rows[0] for name, rows in batch(seed).items()} for seed in range(8)]
 PROMPTS = [text[:length] for text in CORPUS for length in (9, 20, 31)]
+CHAT = "{% for turn in messages %}{{ turn.content }}. {% endfor %}"
 GEMMA = {"kind": "gemma2", "final_logit_softcapping": 1.5, "head_dim": 8}
 MIXTRAL = {"kind": "mixtral", "num_local_experts": 4, "router_aux_loss_coef": 0.5}
 
@@ -96,20 +106,33 @@ def test_compute_metrics_gets_the_logits(tmp_path):
         assert found[name] == pytest.approx(expected[name])
 
 
-def make_trl(kind, folder, *, model=GEMMA, adapter=None, **settings):
+def make_trl(kind, folder, *, model=GEMMA, adapter=None, prepare=None, **settings):
+    """`prepare` is applied to the model before the trainer takes it."""
     torch.manual_seed(0)
-    rows = {"prompt": PROMPTS}
+    rows, settings = {"prompt": PROMPTS}, SETTINGS | settings
     options = {"peft_config": adapter, "processing_class": tiny_tokenizer()}
     if kind == "SFT":
         rows["completion"] = [" the cat" * (1 + n % 3) for n in range(9)]
-    elif kind == "GRPO":
+    elif kind in ("GRPO", "RLOO"):
         options["reward_funcs"] = lambda completion_ids, **_: [i[0] / 99 for i in completion_ids]
         settings |= {"num_generations": 2, "max_completion_length": 4, "temperature": 0.7}
+    elif kind == "Distillation":
+        settings["max_completion_length"] = 4
+    elif kind == "GKD":
+        turns = [[("user", prompt), ("assistant", "the cat sat")] for prompt in PROMPTS]
+        rows = {"messages": [[{"role": r, "content": c} for r, c in chat] for chat in turns]}
+        options["processing_class"].chat_template = CHAT
+        settings["max_new_tokens"] = 4
     else:
         rows |= {"chosen": [" the dog slept"] * 9, "rejected": [" blue"] * 9}
-    return getattr(trl, f"{kind}Trainer")(
-        str(save_tiny_model(folder / "model", **model)),
-        args=getattr(trl, f"{kind}Config")(folder, **SETTINGS | settings),
+    if kind in ("Distillation", "GKD"):
+        options["teacher_model"] = tiny_model("llama", seed=1)
+    path = save_tiny_model(folder / "model", **model)
+    model = transformers.AutoModelForCausalLM.from_pretrained(path)
+    home = {"GKD": gkd, "ORPO": orpo}.get(kind, trl)
+    return getattr(home, f"{kind}Trainer")(
+        prepare(model) if prepare else model,
+        args=getattr(home, f"{kind}Config")(folder, **settings),
         train_dataset=datasets.Dataset.from_dict(rows),
         **options,
     )
@@ -130,16 +153,71 @@ def lora(**options):
         ("SFT", {"adapter": peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=2)}),
         ("DPO", {"use_weighting": True}),
         ("DPO", {"model": {"kind": "phi"}, "adapter": lora(modules_to_save=["lm_head"])}),
-        ("DPO", {"bf16": True}),
+        ("DPO", {"bf16": True, "precompute_ref_log_probs": True}),
         ("GRPO", {"beta": 0.1, "num_iterations": 2, "top_entropy_quantile": 0.5}),
         ("GRPO", {"model": {"kind": "phi"}, "adapter": lora(), "cast_lm_head_to_fp32": True}),
+        ("KTO", {}),
+        ("RLOO", {"beta": 0.1}),
+        ("Distillation", {"beta": 0.3, "temperature": 2.0}),
+        ("Distillation", {"beta": 1.0, "bf16": True, "model": {"kind": "phi"}}),
+        ("GKD", {"beta": 0.0, "lmbda": 0.0}),
+        ("GKD", {"beta": 0.5, "lmbda": 0.0, "bf16": True}),
+        ("ORPO", {}),
+        ("ORPO", {"model": {"kind": "phi"}, "bf16": True}),
     ],
 )
-def test_trl(kind, settings, tmp_path, monkeypatch):
+def test_trl(kind, settings, tmp_path):
     expected = curves(make_trl(kind, tmp_path, **settings))
-    trainer = surescore.patch(make_trl(kind, tmp_path, **settings))
-    monkeypatch.setattr(trl.kernels.ChunkedLogProbFunction, "apply", None)
-    assert_same_run(expected, curves(trainer), 0.05 if "bf16" in settings else 1e-4)
+    tolerance = 0.02 if "bf16" in settings else 1e-4
+    for prepare in (None, surescore.patch):
+        trainer = make_trl(kind, tmp_path, prepare=prepare, **settings)
+        if prepare is None:
+            surescore.patch(trainer)
+        with OwnLosses() as watch:
+            assert_same_run(expected, curves(trainer), tolerance)
+        assert not watch.seen
+
+
+class OwnLosses(TorchFunctionMode):
+    """Notes whether a trainer normalises over the vocabulary itself, outside ``generate``."""
+
+    seen = False
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        names = ("log_softmax", "logsumexp", "amax")
+        if getattr(func, "__name__", "") in names and args[0].shape[-1:] == (VOCAB_SIZE,):
+            self.seen |= "/trl/" in "".join(frame.filename for frame in extract_stack(limit=4))
+        return func(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("kind", ["DPO", "Distillation", "GKD", "ORPO"])
+def test_the_watch_sees_trls_own_losses(kind, tmp_path):
+    with OwnLosses() as watch:
+        make_trl(kind, tmp_path, max_steps=1, gradient_accumulation_steps=1).train()
+    assert watch.seen
+
+
+@pytest.mark.parametrize("has_support", [False, True])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("model", [GEMMA, {"kind": "phi"}], ids=["capped", "biased"])
+def test_trls_sets_of_tokens(model, dtype, has_support):
+    rows, generator = batch(), torch.Generator().manual_seed(0)
+    ids = torch.randint(-1, 9, (*rows["input_ids"].shape, 6), generator=generator)
+    ids[..., -1] = rows["input_ids"]
+    rows |= {"score_ids": ids[..., :3], "support_ids": ids if has_support else None}
+
+    def run(prepare):
+        net = tiny_model(**model).to(dtype)
+        trl.trainer.utils.add_fused_lm_head(net, 0.7, outputs=("entropy", "mean_logits"))
+        output = prepare(net)(**rows, fused_lm_head=True)
+        (output.loss + output.score_log_probs.mean() + output.entropy.mean()).backward()
+        return dict(output), net.lm_head.weight.grad
+
+    expected, wanted = run(lambda net: net)
+    with mock.patch.object(DeferredLogits, "_compute", side_effect=AssertionError):
+        found, gradient = run(surescore.patch)
+    torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
+    assert (gradient - wanted).norm() < (1e-5 if dtype == torch.float32 else 0.02) * wanted.norm()
 
 
 def test_unpatching_returns_to_trls_own_head(tmp_path):
@@ -152,16 +230,13 @@ def test_unpatching_returns_to_trls_own_head(tmp_path):
     assert [model.forward for model in models] == before
 
 
-def test_patching_only_the_model_of_a_trl_trainer_warns(tmp_path, monkeypatch):
-    first = make_trl("SFT", tmp_path)
-    with pytest.warns(surescore.SurescoreWarning, match="patch the trainer instead"):
-        surescore.patch(first.model)(**batch(), fused_lm_head=True)
-    data = {"train_dataset": first.train_dataset, "processing_class": tiny_tokenizer()}
-    with pytest.warns(surescore.SurescoreWarning, match="patch the trainer instead"):
-        trainer = trl.SFTTrainer(surescore.patch(tiny_model()), first.args, **data)
-    assert "sft" in trainer.model.model_tags
-    monkeypatch.setattr(trl.kernels.ChunkedLogProbFunction, "apply", None)
-    surescore.patch(surescore.patch(trainer).model)(**batch(), fused_lm_head=True)
+def test_a_patched_model_has_its_label_smoothing_fused(tmp_path):
+    trainer = make_trainer(tmp_path, label_smoothing_factor=0.2)
+    surescore.patch(trainer.model)
+    with LogitsWatch() as watch:
+        found = curves(trainer)
+    assert not watch.seen
+    assert_same_run(curves(make_trainer(tmp_path, label_smoothing_factor=0.2)), found)
 
 
 def test_a_trainer_that_makes_its_model_anew_is_left_alone(tmp_path):
@@ -170,28 +245,23 @@ def test_a_trainer_that_makes_its_model_anew_is_left_alone(tmp_path):
         surescore.patch(transformers.Trainer(args=arguments, model_init=lambda: tiny_model()))
 
 
-def test_a_model_that_cannot_be_fused_goes_back_to_trl(tmp_path):
-    expected = curves(make_trl("SFT", tmp_path))
-    trainer = surescore.patch(make_trl("SFT", tmp_path))
-    trainer.model.lm_head.register_forward_hook(lambda _, inputs, logits: logits.clamp(max=99))
-    with pytest.warns(surescore.SurescoreWarning, match="applies `clamp`"):
-        assert_same_run(expected, curves(trainer))
+def test_a_loss_that_differs_from_ours_is_left_alone(tmp_path, monkeypatch):
+    own = orpo.ORPOTrainer.get_batch_logps
+    changed = staticmethod(lambda *args, **kwargs: 1.5 * own(*args, **kwargs))
+    monkeypatch.setattr(orpo.ORPOTrainer, "get_batch_logps", changed)
+    expected = curves(make_trl("ORPO", tmp_path))
+    with pytest.warns(surescore.SurescoreWarning, match="get_batch_logps differs") as caught:
+        assert_same_run(expected, curves(surescore.patch(make_trl("ORPO", tmp_path))))
+    assert sum(one.category is surescore.SurescoreWarning for one in caught) == 1
 
 
-def test_another_version_or_trainer_of_trl_is_left_alone(tmp_path, monkeypatch):
-    for kind, version, reason in (("KTO", trl.__version__, "it knows"), ("SFT", "1.2.0", "1.2.0")):
-        trainer = make_trl(kind, tmp_path)
-        forward = trainer.model.forward
-        monkeypatch.setattr(trl, "__version__", version)
-        with pytest.warns(surescore.SurescoreWarning, match=reason):
-            assert surescore.patch(trainer).model.forward is forward
-
-
-def test_a_reference_that_trl_has_scored_in_half_precision_is_left_alone(tmp_path):
-    trainer = make_trl("DPO", tmp_path, bf16=True, precompute_ref_log_probs=True)
-    with pytest.warns(surescore.SurescoreWarning, match="precompute_ref_log_probs"):
-        surescore.patch(trainer)
-    assert curves(trainer)[1, "loss"] == pytest.approx(np.log(2))
+def test_float32_logits_reach_a_precomputed_reference_or_are_refused(tmp_path):
+    settings = {"bf16": True, "precompute_ref_log_probs": True}
+    with pytest.raises(surescore.InputError, match="before you make the trainer"):
+        surescore.patch(make_trl("DPO", tmp_path, **settings), float32_logits=True)
+    prepare = functools.partial(surescore.patch, float32_logits=True)
+    trainer = make_trl("DPO", tmp_path, prepare=prepare, **settings)
+    assert curves(trainer)[1, "loss"] == pytest.approx(np.log(2), abs=1e-4)
 
 
 def test_the_examples_curves_agree(tmp_path, capsys, pytestconfig):

@@ -101,7 +101,10 @@ def in_forward_mode(tensor: AnyArray) -> bool:
 
 def refuse_second_derivative() -> None:
     if sys.modules["torch"].is_grad_enabled():  # In a backward pass, only under create_graph.
-        raise RuntimeError("surescore's ops have no second derivative, so create_graph must be off")
+        raise RuntimeError(
+            "surescore's ops have no second derivative, so create_graph must be off. "
+            "A patched model has one again after surescore.unpatch"
+        )
 
 
 def vectors(op: str, name: str, value: AnyArray, like: AnyArray = None) -> AnyArray:

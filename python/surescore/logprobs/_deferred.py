@@ -8,16 +8,19 @@ be known about the code that handles them: at worst it runs as before.
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from threading import Event
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import BackwardCFunction
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
-from surescore.logprobs._losses import linear_cross_entropy
-from surescore.logprobs._recipe import Operands, Recipe, Term, aten
+from surescore.logprobs._guard import Guard, checksum
+from surescore.logprobs._losses import deferred_cross_entropy
+from surescore.logprobs._matmul import multiply
+from surescore.logprobs._recipe import Operands, Recipe, aten
 
 # These reach a tensor's memory without going through the dispatcher.
 _READERS = frozenset(
@@ -34,9 +37,12 @@ _SET_DATA = vars(torch._C.TensorBase)["data"].__set__
 class Outcome:
     """What became of the logits of one forward pass."""
 
-    is_deferred: bool = False
+    is_linear: bool = False  # They came from a product that can be deferred.
     computed_for: str | None = None  # The first operation that needed their values.
-    sources: list[Callable[[], Any]] = field(default_factory=list)  # Each raises if it has changed.
+    guards: list[Guard] = field(default_factory=list)  # One for each tensor that they come from.
+    is_sealed: bool = False  # They have left the model, so any code may change those tensors.
+    may_rerun: bool = False  # A checkpoint may run a fused op again, and needs it fused again.
+    watched: Event = field(default_factory=Event)  # Someone wants the gradient at them.
 
 
 @dataclass
@@ -46,6 +52,13 @@ class _Storage:
     compute: Callable[[], Tensor]
     outcome: Outcome
     values: Tensor | None = None
+    first_checksum: Tensor | None = None
+
+    def follows_recipe(self) -> bool:
+        if self.values is None:
+            return True
+        first = self.first_checksum  # Values may be changed in place.
+        return first is not None and torch.equal(first, checksum(self.values))
 
 
 class DeferredLogits(Tensor):
@@ -74,15 +87,21 @@ class DeferredLogits(Tensor):
         self._recipe, self._storage, self._view = recipe, storage, view
         return self
 
-    def operands(self) -> Operands | None:
+    def operands(self, *, as_steps: bool = False) -> Operands | None:
         """Return the arguments for a fused op, or None if it would not match the real logits."""
-        if self._storage.values is not None:  # They may have been changed in place since.
+        outcome = self._storage.outcome
+        if not self._storage.follows_recipe():
             return None
-        if self.requires_grad and not _is_native(self.grad_fn, self.output_nr):
+        if self.requires_grad and (
+            outcome.watched.is_set() or not _is_native(self.grad_fn, self.output_nr)
+        ):
             return None
-        for check in self._storage.outcome.sources:
-            check()
-        found = self._live_recipe().operands()
+        for guard in outcome.guards:
+            guard.unchanged()
+        if (found := self._live_recipe().operands(as_steps=as_steps)) is None:
+            return None
+        if torch._C._autograd._top_saved_tensors_default_hooks(True):
+            outcome.may_rerun = True
         for name, tensor in zip(found._fields, found[:3], strict=False):
             if tensor is not None and tensor.requires_grad:
                 return found._replace(**{name: _Tie.apply(tensor, self)})  # type: ignore[no-untyped-call]
@@ -98,7 +117,12 @@ class DeferredLogits(Tensor):
             if func is F.cross_entropy and (loss := _cross_entropy(*args, **kwargs)) is not None:
                 return loss
             if func is Tensor.retain_grad or (func is Tensor.register_hook and _reads(args[1])):
-                args[0]._compute(func.__name__)  # A fused op would send no gradient this way.
+                args[0]._storage.outcome.watched.set()
+            if func in (torch.autograd.grad, torch.autograd.backward):
+                return _differentiate(func, args, kwargs)
+            # A copy must outlive any change to the head. DDP makes one that only passes them on.
+            if func in (Tensor.clone, torch.clone) and not _is_in_autograd_function():
+                (args[0] if args else kwargs["input"])._compute("clone")
             if func == _SET_DATA:
                 raise RuntimeError("surescore.patch's logits cannot be given new .data; use copy_")
             if func in _READERS:
@@ -122,7 +146,9 @@ class DeferredLogits(Tensor):
                 return result
         name = op.overloadpacket.__name__
         if torch.Tag.inplace_view in op.tags:
-            raise RuntimeError(f"surescore.patch's logits cannot be reshaped in place, by {name}")
+            raise RuntimeError(
+                f"surescore.patch's logits cannot be reshaped in place, by {name}; clone them first"
+            )
         values, options = tree_map_only(cls, lambda one: one._compute(name), (args, kwargs))
         return op(*values, **options)
 
@@ -139,11 +165,16 @@ class DeferredLogits(Tensor):
             if storage.values is None:
                 storage.outcome.computed_for = storage.outcome.computed_for or purpose
                 storage.values = storage.compute()
+                if storage.outcome.may_rerun:
+                    storage.first_checksum = checksum(storage.values)
             return self._view(storage.values)
 
     def _defer(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Tensor | None:
         others = [one for one in args if isinstance(one, DeferredLogits)]
-        if any(x._storage.values is not None or x.shape != self.shape for x in (self, *others)):
+        outcome = self._storage.outcome
+        if any(x._storage.outcome is not outcome or x.shape != self.shape for x in others):
+            return None
+        if not all(x._storage.follows_recipe() for x in (self, *others)):
             return None
         if op is aten.index.Tensor:  # The caller may reuse its indices.
             args = tree_map_only(Tensor, Tensor.clone, args)
@@ -160,18 +191,45 @@ class DeferredLogits(Tensor):
             view = self._view
             with torch.inference_mode(self.is_inference()):
                 return DeferredLogits(meta, recipe, self._storage, lambda x: op(view(x), *args))
-        sources = [_source(one) for one in (self, *args)]
-        if op is aten.add.Tensor and not others:  # A bias, which a fused op will read later.
-            self._storage.outcome.sources.append(sources[1])
-        storage = _Storage(lambda: op(*(get() for get in sources), **kwargs), self._storage.outcome)
+        sources = [_source(one, outcome) for one in (self, *args)]
+        storage = _Storage(lambda: op(*(get() for get in sources), **kwargs), outcome)
         return DeferredLogits(meta, recipe, storage)
 
 
-def linear(hidden: Tensor, weight: Tensor, bias: Tensor | None, outcome: Outcome) -> Tensor:
-    """Return ``F.linear(hidden, weight, bias)``, deferred. Its arguments must have one type."""
-    outcome.is_deferred = True
-    logits: Tensor = _DeferredLinear.apply(hidden, weight, bias, outcome)  # type: ignore[no-untyped-call]
+def linear(
+    hidden: Tensor, weight: Tensor, bias: Tensor | None, dtype: torch.dtype, outcome: Outcome | None
+) -> Tensor:
+    """Return ``F.linear`` of tensors of one type, as `dtype`. With an outcome, it is deferred."""
+    logits: Tensor = _DeferredLinear.apply(hidden, weight, bias, dtype, outcome)  # type: ignore[no-untyped-call]
     return logits
+
+
+def _product(hidden: Tensor, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Tensor:
+    if dtype == hidden.dtype:
+        return F.linear(hidden, weight, bias)
+    logits = hidden.new_empty(*hidden.shape[:-1], len(weight), dtype=dtype)
+    multiply(
+        hidden.detach().reshape(-1, hidden.shape[-1]), weight.detach(), logits.view(-1, len(weight))
+    )
+    return logits if bias is None else logits.add_(bias)
+
+
+def _is_in_autograd_function() -> bool:
+    return not (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
+
+
+def _differentiate(func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Call autograd, while watching the logits that it is to differentiate at."""
+    inputs = tree_leaves(kwargs.get("inputs") if func is torch.autograd.backward else args[1])
+    events = [x._storage.outcome.watched for x in inputs if isinstance(x, DeferredLogits)]
+    events = [event for event in events if not event.is_set()]
+    try:
+        for event in events:
+            event.set()
+        return func(*args, **kwargs)
+    finally:
+        for event in events:
+            event.clear()
 
 
 def _is_native(node: Any, output: int) -> bool:
@@ -181,6 +239,8 @@ def _is_native(node: Any, output: int) -> bool:
     if node.name() == "_DDPSinkBackward":  # It hands each of a model's outputs straight through.
         return _is_native(*node.next_functions[output])
     edges = [edge for edge in node.next_functions if edge[0] is not None]
+    if node.name() == "AddBackward0":  # A bias stays an operand, with a graph of its own.
+        edges[1:] = [(x, n) for x, n in edges[1:] if len(x._input_metadata[n].shape) > 1]
     is_custom = isinstance(node, BackwardCFunction)
     return not is_custom and bool(edges) and all(_is_native(*edge) for edge in edges)
 
@@ -197,24 +257,17 @@ def _meta(tensor: Tensor) -> Tensor:
     )
 
 
-def _source(argument: Any) -> Callable[[], Any]:
+def _source(argument: Any, outcome: Outcome) -> Callable[[], Any]:
     """Return a way to an argument's present value, which keeps no logits alive."""
     if isinstance(argument, DeferredLogits):
         compute, view = argument._storage.compute, argument._view
         return lambda: view(compute())
-    if not isinstance(argument, Tensor) or argument.is_inference():
+    if not isinstance(argument, Tensor) or not argument.is_floating_point():
         return lambda: argument
-    version = argument._version
-
-    def unchanged() -> Tensor:
-        if argument._version != version:
-            raise RuntimeError(
-                "These logits were deferred by surescore.patch, and the head's weights or input "
-                "have since been changed in place. Read the logits before that change."
-            )
-        return argument
-
-    return unchanged
+    outcome.guards.append(guard := Guard(argument))
+    if outcome.is_sealed:
+        guard.seal()
+    return guard.unchanged
 
 
 def _cross_entropy(
@@ -233,19 +286,16 @@ def _cross_entropy(
         and target.dtype == torch.int64
         and all(option is None for option in (weight, *deprecated.values()))
     )
-    if not is_covered or (found := input.operands()) is None:  # type: ignore[attr-defined]
+    if not is_covered:
         return None
-    device, dtype = input.device.type, input.dtype
-    if torch.is_autocast_enabled(device):
+    loss: Tensor | None = deferred_cross_entropy(
+        input, target, reduction, ignore_index, label_smoothing
+    )
+    if loss is None:
+        return None
+    dtype = input.dtype
+    if torch.is_autocast_enabled(input.device.type):
         dtype = torch.promote_types(dtype, torch.float32)
-    with torch.autocast(device, enabled=False):  # The operands were cast when they were deferred.
-        loss: Tensor = linear_cross_entropy(
-            targets=target,
-            reduction=reduction,
-            ignore_index=ignore_index,
-            label_smoothing=label_smoothing,
-            **found._asdict(),
-        )
     if reduction == "mean":  # torch's mean over no positions is NaN, with zero gradients.
         loss = loss.where((target != ignore_index).any(), math.nan)
     return loss.to(dtype)
@@ -254,29 +304,35 @@ def _cross_entropy(
 class _DeferredLinear(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor | None, outcome: Outcome
+        ctx: Any,
+        hidden: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        dtype: torch.dtype,
+        outcome: Outcome | None,
     ) -> Tensor:
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(hidden, weight)
-        sources = [_source(tensor) for tensor in (hidden, weight, bias)]
-        outcome.sources += sources
-        terms = [Term(hidden, weight), *([] if bias is None else [Term(None, bias)])]
+        if outcome is None:
+            return _product(hidden, weight, bias, dtype)
+        x, w, b = (_source(tensor, outcome) for tensor in (hidden, weight, bias))
         return DeferredLogits(
-            hidden.new_empty(*hidden.shape[:-1], len(weight), device="meta"),
-            Recipe(tuple(terms)),
-            _Storage(lambda: F.linear(*(get() for get in sources)), outcome),
+            hidden.new_empty(*hidden.shape[:-1], len(weight), dtype=dtype, device="meta"),
+            Recipe.of_linear(hidden, weight, bias, dtype),
+            _Storage(lambda: _product(x(), w(), b(), dtype), outcome),
         )
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor | None) -> tuple[Tensor | None, ...]:
         if upstream is None:  # Only fused ops used the logits.
-            return None, None, None, None
+            return (None,) * 5
         hidden, weight = ctx.saved_tensors
-        rows, wanted = upstream.reshape(-1, len(weight)), ctx.needs_input_grad
+        rows, wanted = upstream.reshape(-1, len(weight)).to(weight.dtype), ctx.needs_input_grad
         return (
-            upstream @ weight if wanted[0] else None,
-            rows.T @ hidden.reshape(len(rows), -1) if wanted[1] else None,
+            (rows @ weight).view_as(hidden) if wanted[0] else None,
+            rows.T @ hidden.reshape(-1, hidden.shape[-1]) if wanted[1] else None,
             rows.sum(0) if wanted[2] else None,
+            None,
             None,
         )
 
@@ -288,9 +344,15 @@ class _Tie(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, operand: Tensor, logits: Tensor) -> Tensor:
+    def forward(ctx: Any, operand: Tensor, logits: DeferredLogits) -> Tensor:
+        ctx.watched = logits._storage.outcome.watched  # The outcome would keep the weights alive.
         return operand.view_as(operand)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
+        if ctx.watched.is_set():
+            raise RuntimeError(
+                "surescore.patch fused this loss, so no gradient passes through its logits. To see "
+                "one, call the model without labels, and logits.retain_grad() before the loss."
+            )
         return upstream, None

@@ -1,9 +1,9 @@
 """Divergences between two models' next-token distributions."""
 
-from surescore._base.arrays import AnyArray, Array, ArrayLike, cast, result_dtype
+from surescore._base.arrays import AnyArray, Array, ArrayLike, cast, namespace, result_dtype
 from surescore._base.errors import InputError
 from surescore.logprobs import _checks
-from surescore.logprobs._inputs import Options, masked_head, run
+from surescore.logprobs._inputs import Options, deferred_head, masked_head, run
 from surescore.logprobs._losses import Reduction
 from surescore.logprobs._plan import Job
 from surescore.logprobs._summary import Request
@@ -112,8 +112,9 @@ def linear_kl(
     >>> surescore.linear_kl(*teacher, hidden, weight, reduction="mean").backward()
     """
     options = Options(None, logit_scale, softcap, temperature, -1, None, memory_budget)
-    heads = ((hidden_p, weight_p, bias_p), (hidden_q, weight_q, bias_q))
-    return _between("linear_kl", heads, 0.0, mask, reduction, position_weights, options)
+    p = hidden_p, weight_p, options._replace(bias=bias_p)
+    q = hidden_q, weight_q, options._replace(bias=bias_q)
+    return _between("linear_kl", (p, q), 0.0, mask, reduction, position_weights)
 
 
 def linear_jsd(
@@ -166,23 +167,36 @@ def linear_jsd(
     """
     beta = _checks.number("linear_jsd", "beta", beta, low=0, high=1)
     options = Options(None, logit_scale, softcap, temperature, -1, None, memory_budget)
-    heads = ((hidden_p, weight_p, bias_p), (hidden_q, weight_q, bias_q))
-    return _between("linear_jsd", heads, beta, mask, reduction, position_weights, options)
+    p = hidden_p, weight_p, options._replace(bias=bias_p)
+    q = hidden_q, weight_q, options._replace(bias=bias_q)
+    return _between("linear_jsd", (p, q), beta, mask, reduction, position_weights)
+
+
+def summed_jsd(
+    p: AnyArray, q: AnyArray, beta: float, mask: AnyArray, temperature: float
+) -> AnyArray:
+    """Return the sum of `linear_jsd` between two deferred logits, or None if they do not fuse."""
+    options = Options(None, 1.0, None, temperature, -1, None)
+    # The kernels apply one scale and one cap to both, so each head applies its own beforehand.
+    first, second = (deferred_head(one, options, as_steps=True) for one in (p, q))
+    if first is None or second is None:
+        return None
+    with namespace(p).autocast(p.device.type, enabled=False):  # It has been applied.
+        return _between("linear_jsd", (first, second), beta, mask, "sum", None)
 
 
 def _between(
     op: str,
-    heads: tuple[tuple[AnyArray, AnyArray, AnyArray], ...],
+    heads: tuple[tuple[AnyArray, AnyArray, Options], ...],
     beta: float,
     mask: AnyArray,
     reduction: str,
     position_weights: AnyArray,
-    options: Options,
 ) -> AnyArray:
     _checks.reduction(op, reduction)
     p, q = (
-        masked_head(f"{op}, for {name}", hidden, weight, mask, options._replace(bias=bias))
-        for name, (hidden, weight, bias) in zip("pq", heads, strict=True)
+        masked_head(f"{op}, for {name}", hidden, weight, mask, options)
+        for name, (hidden, weight, options) in zip("pq", heads, strict=True)
     )
     _checks.array(op, "hidden_q", q.values, p.values)
     if p.positions != q.positions or p.request.vocabulary != q.request.vocabulary:
@@ -191,11 +205,11 @@ def _between(
             f"{op}: the two heads must give logits of one shape, got {shapes[0]} and {shapes[1]}. "
             "If one vocabulary is only padded further, slice that weight."
         )
-    heads_in_order = (q, p) if beta == 1 else (p, q)
-    inputs = tuple(x for head in heads_in_order for x in (head.values, head.weight, head.bias))
+    p, q = (q, p) if beta == 1 else (p, q)
+    inputs = tuple(x for head in (p, q) for x in (head.values, head.weight, head.bias))
     if result_dtype(p.values) != result_dtype(q.values):
         inputs = tuple(None if array is None else cast(array, "float64") for array in inputs)
     kind, parameters = ("jsd", (beta,)) if 0 < beta < 1 else ("kl", ())
-    job = Job(kind, p.request, parameters, reduction, p.budget)
+    job = Job(kind, p.request, parameters, reduction, p.budget, (p.rounding, q.rounding))
     result = run(inputs, p.targets, p.factors(op, position_weights), job)[1]
     return result.reshape(p.positions) if reduction == "none" else result

@@ -7,8 +7,9 @@ import numpy as np
 from surescore._base.arrays import AnyArray, cast, dtype_name, namespace, result_dtype, uses_triton
 from surescore.logprobs import _cpu, _matmul
 from surescore.logprobs._backends import backend_for, empty, table_dtype, uses_core
-from surescore.logprobs._measures import Logits, Measure, Summary
-from surescore.logprobs._plan import Model, Plan
+from surescore.logprobs._measures import Logits, Summary
+from surescore.logprobs._plan import Job, Model, Plan
+from surescore.logprobs._rounding import Rounding, parse
 
 # A vendor's product is fast only on sizes and strides that are multiples of this.
 _ALIGNMENT = 64
@@ -27,22 +28,22 @@ class Head:
     Gradients come in the order of the models' fields, with None for those that are not `wanted`.
     """
 
-    def __init__(
-        self, models: Sequence[Model], keys: AnyArray, measure: Measure, plan: Plan
-    ) -> None:
-        self._measure, self._plan, self._positions = measure, plan, len(keys)
+    def __init__(self, models: Sequence[Model], keys: AnyArray, job: Job, plan: Plan) -> None:
+        self._measure, self._plan, self._positions = job.measure(), plan, len(keys)
+        self._roundings = [parse(text) for text in job.roundings[: len(models)]]
+        self._logits_dtypes = job.logits_dtypes(models)
         self._like, weight, _ = models[0]
         self._tokens, self._dtype = len(weight), result_dtype(weight)
         # Counting them on another device would make the host wait. There the kernels skip them.
         self._live: AnyArray = None
-        if uses_core(self._like) and not (live := _cpu.view(measure.live(keys))).all():
+        if uses_core(self._like) and not (live := _cpu.view(self._measure.live(keys))).all():
             self._live = namespace(keys).asarray(np.flatnonzero(live), device=keys.device)
         self._models = [model._replace(values=self._select(model.values)) for model in models]
         self._keys = self._select(keys)
 
     def new_strips(self, rows: int) -> list[AnyArray]:
         """Return room for each model's logits at that many positions."""
-        return [empty(self._like, self._dtype, rows, padded(self._tokens)) for _ in self._models]
+        return [empty(self._like, one, rows, padded(self._tokens)) for one in self._logits_dtypes]
 
     def forward(self, kept: Sequence[AnyArray]) -> AnyArray:
         """Return the table, and fill `kept` with the logits of the first positions."""
@@ -96,7 +97,7 @@ class Head:
 
     def _is_fused(self) -> bool:
         """Say whether one kernel makes the logits and measures them."""
-        if not isinstance(self._measure, Summary):
+        if not isinstance(self._measure, Summary) or any(self._roundings):
             return False
         if uses_core(self._like):
             return _matmul.has_own_product()
@@ -124,10 +125,11 @@ class Head:
         if self._is_fused():
             hidden, weight, bias = self._models[0]
             return backend_for(hidden).summarise(hidden[rows], weight, bias, keys, request, *outs)
-        for (hidden, weight, _), out in zip(self._models, outs, strict=True):
+        logits = []
+        for model, rounding, out in zip(self._models, self._roundings, outs, strict=True):
             for tokens in self._slabs(self._tokens):
-                _matmul.multiply(hidden[rows], weight[tokens], out[:, tokens])
-        logits = [Logits(out, model.bias) for out, model in zip(outs, self._models, strict=True)]
+                _write_logits(_part(model, rows, tokens), rounding, out[:, tokens])
+            logits.append(Logits(out, None if rounding else model.bias))
         return self._measure.table(logits, keys)
 
     def _add_gradients(
@@ -142,10 +144,10 @@ class Head:
         keys = self._keys[rows]
         count, known = len(keys), min(len(kept[0]), len(keys))
         slabs = self._slabs(self._plan.slab_logits // count)
-        widest = max(tokens.stop - tokens.start for tokens in slabs)
+        widest, live = max(one.stop - one.start for one in slabs), self._measure.live(keys)
         sides = [
-            _Side(model, rows, self._measure.live(keys), known, widest, sums[3 * i : 3 * i + 3])
-            for i, model in enumerate(self._models)
+            _Side(_part(model, rows), rounding, live, known, widest, sums[3 * i : 3 * i + 3], rows)
+            for i, (model, rounding) in enumerate(zip(self._models, self._roundings, strict=True))
         ]
         parts = [
             (part, (keys[part], table[:, part].contiguous(), upstream[:, part].contiguous()))
@@ -160,6 +162,9 @@ class Head:
                 ]
                 outs = [side.gradient(tokens, part) for side in sides]
                 self._measure.write_gradients(logits, tokens.start, *by_row, outs)
+                for rounding, out, made in zip(self._roundings, outs, logits, strict=True):
+                    if rounding and out is not None:
+                        rounding.carry_back(out, made.values)
             for side in sides:
                 side.add_products(tokens, accumulate=rows.start > 0)
 
@@ -200,15 +205,17 @@ class _Side:
     def __init__(
         self,
         model: Model,
-        rows: slice,
+        rounding: Rounding | None,
         live: AnyArray,
         known: int,
         widest: int,
         sums: list[AnyArray],
+        rows: slice,
     ) -> None:
-        hidden, self._weight, self._bias = model._replace(values=model.values[rows])
-        self._unknown, self._count = hidden[known:], len(hidden)
-        self._logits = empty(hidden, result_dtype(hidden), len(self._unknown) * widest)
+        (hidden, self._weight, _), self._rounding = model, rounding
+        self._unknown, self._count = _part(model, slice(known, None)), len(hidden)
+        held = rounding.dtype if rounding else result_dtype(hidden)
+        self._logits = empty(hidden, held, (self._count - known) * widest)
         is_wanted = any(total is not None for total in sums)
         dtype = _matmul.gradient_dtype(self._weight)
         self._gradient = empty(hidden, dtype, self._count * widest) if is_wanted else None
@@ -223,11 +230,12 @@ class _Side:
             self._hidden = cast(hidden, dtype) if is_widened else _matmul.by_position(hidden)
 
     def logits(self, tokens: slice, kept: AnyArray) -> Logits:
-        bias = None if self._bias is None else self._bias[tokens]
+        model = _part(self._unknown, slice(None), tokens)
+        bias = None if self._rounding else model.bias
         if kept is not None:
             return Logits(kept[:, tokens], bias)
-        out = _leading(self._logits, len(self._unknown), tokens)
-        _matmul.multiply(self._unknown, self._weight[tokens], out)
+        out = _leading(self._logits, len(model.values), tokens)
+        _write_logits(model, self._rounding, out)
         return Logits(out, bias)
 
     def gradient(self, tokens: slice, rows: slice) -> AnyArray:
@@ -249,6 +257,19 @@ class _Side:
         if self._at_bias is not None:
             share = gradient.sum(0, dtype=self._at_bias.dtype)
             self._at_bias[tokens] = self._at_bias[tokens] + share if accumulate else share
+
+
+def _part(model: Model, rows: slice, tokens: slice = slice(None)) -> Model:
+    hidden, weight, bias = model
+    return Model(hidden[rows], weight[tokens], None if bias is None else bias[tokens])
+
+
+def _write_logits(model: Model, rounding: Rounding | None, out: AnyArray) -> None:
+    """Rounded logits include their bias. To the others, the measure adds it."""
+    if rounding:
+        rounding.write(*model, out)
+    else:
+        _matmul.multiply(model.values, model.weight, out)
 
 
 def _leading(room: AnyArray, rows: int, tokens: slice) -> AnyArray:

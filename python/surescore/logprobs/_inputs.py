@@ -1,6 +1,6 @@
 """One checked call of an op, on logits or on a head."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from surescore._base.arrays import AnyArray, cast, dtype_name, is_tensor, namespace, result_dtype
 from surescore._base.errors import InputError
@@ -18,6 +18,7 @@ class Options(NamedTuple):
     ignore_index: int
     shard: VocabShard | None
     memory_budget: int | None = None
+    rounding: str = ""  # Only deferred logits bring one.
 
     def are_default(self) -> bool:
         # An array in place of a number is for the checks to refuse, and cannot be compared.
@@ -38,12 +39,13 @@ class Inputs(NamedTuple):
     shard: VocabShard | None
     positions: tuple[int, ...]
     budget: int | None
+    rounding: str
 
     def run(
         self, kind: str, *parameters: float, reduction: str = "none", factors: AnyArray = None
     ) -> tuple[AnyArray, AnyArray]:
         """Return the table of a measure, and its values, weighted and reduced."""
-        job = Job(kind, self.request, parameters, reduction, self.budget)
+        job = Job(kind, self.request, parameters, reduction, self.budget, (self.rounding, ""))
         inputs = (self.values, self.weight, self.bias, None, None, None)
         table, result = run(inputs, self.targets, factors, job, self.shard)
         is_shaped = reduction != "none" or len(self.positions) == 1
@@ -103,11 +105,8 @@ def from_logits(
     details: bool = False,
     mean: bool = False,
 ) -> Inputs:
-    if (head := _deferred_head(logits, options)) is not None:
-        hidden, weight, bias, logit_scale, softcap = head
-        options = options._replace(bias=bias, logit_scale=logit_scale, softcap=softcap)
-        with namespace(logits).autocast(logits.device.type, enabled=False):  # It has been applied.
-            return from_head(op, hidden, weight, targets, options, details=details, mean=mean)
+    if inputs := from_deferred(op, logits, targets, options, details=details, mean=mean):
+        return inputs
     logits = _checks.vectors(op, "logits", logits)
     return _complete(op, logits, None, _checks.targets(op, targets, logits), options, details, mean)
 
@@ -131,11 +130,31 @@ def from_head(
     return _complete(op, hidden, weight, targets, options, details, mean)
 
 
-def _deferred_head(logits: AnyArray, options: Options) -> Any:
-    """Return the operands behind a patched model's logits, if the options can join them."""
+def from_deferred(
+    op: str, logits: AnyArray, targets: AnyArray, options: Options, **fields: bool
+) -> Inputs | None:
+    if (head := deferred_head(logits, options)) is None:
+        return None
+    hidden, weight, options = head
+    with namespace(logits).autocast(logits.device.type, enabled=False):  # It has been applied.
+        return from_head(op, hidden, weight, targets, options, **fields)
+
+
+def deferred_head(
+    logits: AnyArray, options: Options, *, as_steps: bool = False
+) -> tuple[AnyArray, AnyArray, Options] | None:
+    """Return the head behind a patched model's logits, if the options can join its own."""
     if not hasattr(logits, "operands") or options.bias is not None or options.shard is not None:
         return None
-    return logits.operands() if (options.logit_scale, options.softcap) == (1, None) else None
+    is_plain = (options.logit_scale, options.softcap) == (1, None)
+    if not is_plain or (head := logits.operands(as_steps=as_steps)) is None:
+        return None
+    hidden, weight, bias, scale, cap, rounding = head
+    return (
+        hidden,
+        weight,
+        options._replace(bias=bias, logit_scale=scale, softcap=cap, rounding=rounding),
+    )
 
 
 def masked_head(
@@ -192,4 +211,6 @@ def _complete(
     )
     budget = _checks.memory_budget(op, options.memory_budget)
     flat = targets if targets.ndim == 1 else targets.reshape(-1)
-    return Inputs(values, weight, bias, flat, request, shard, targets.shape, budget)
+    return Inputs(
+        values, weight, bias, flat, request, shard, targets.shape, budget, options.rounding
+    )

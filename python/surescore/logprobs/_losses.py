@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 from surescore._base.arrays import AnyArray, Array, ArrayLike
 from surescore.logprobs import _checks, _shortcut
-from surescore.logprobs._inputs import Inputs, Options, from_head, from_logits
+from surescore.logprobs._inputs import Inputs, Options, from_deferred, from_head, from_logits
 from surescore.logprobs._shard import VocabShard
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
@@ -123,6 +123,16 @@ def linear_cross_entropy(
     options = Options(bias, logit_scale, softcap, temperature, ignore_index, shard, memory_budget)
     inputs = from_head(op, hidden, weight, targets, options, mean=label_smoothing > 0)
     return _loss(op, inputs, objective, reduction, position_weights)
+
+
+def deferred_cross_entropy(
+    logits: AnyArray, targets: AnyArray, reduction: str, ignore_index: int, label_smoothing: float
+) -> AnyArray:
+    """Return the cross-entropy of deferred logits, or None if it cannot be fused."""
+    op, options = "cross_entropy", Options(None, 1.0, None, 1.0, ignore_index, None)
+    objective = _objective(op, reduction, label_smoothing, 0.0)
+    inputs = from_deferred(op, logits, targets, options, mean=label_smoothing > 0)
+    return None if inputs is None else _loss(op, inputs, objective, reduction, None)
 
 
 def _objective(op: str, reduction: str, label_smoothing: float, z_loss: float) -> tuple[float, ...]:

@@ -84,24 +84,27 @@ class _Direct(torch.autograd.Function):
         return (*gradients(ctx, *upstream), *(None,) * 4)
 
 
-def _pack(job: Job) -> tuple[str, str, list[float], list[int]]:
+def _pack(job: Job) -> tuple[str, str, list[float], list[int], str, str]:
     """Spell a job in the types that an operator's schema allows."""
     transform, *tokens, details, mean_logprob = job.request
     integers = [*tokens, int(details), int(mean_logprob), -1 if job.budget is None else job.budget]
-    return job.kind, job.reduction, [*transform, *job.parameters], integers
+    return job.kind, job.reduction, [*transform, *job.parameters], integers, *job.roundings
 
 
-def _unpack(kind: str, reduction: str, floats: Sequence[float], integers: Sequence[int]) -> Job:
+def _unpack(packed: Sequence[Any]) -> Job:
+    kind, reduction, floats, integers, *roundings = packed
     ignore_index, first_token, vocabulary, details, mean_logprob, budget = integers
     tokens, fields = (ignore_index, first_token, vocabulary), (bool(details), bool(mean_logprob))
     request = Request(Transform(*floats[:3]), *tokens, *fields)
-    return Job(kind, request, tuple(floats[3:]), reduction, None if budget < 0 else budget)
+    most = None if budget < 0 else budget
+    return Job(kind, request, tuple(floats[3:]), reduction, most, tuple(roundings))
 
 
 _ARGUMENTS = (
     "Tensor values, Tensor? weight, Tensor? bias, "
     "Tensor? other_values, Tensor? other_weight, Tensor? other_bias, Tensor keys, Tensor? factors, "
-    "bool[] wanted, str kind, str reduction, float[] floats, SymInt[] integers"
+    "bool[] wanted, str kind, str reduction, float[] floats, SymInt[] integers, "
+    "str rounding, str other_rounding"
 )
 
 
@@ -109,25 +112,25 @@ _ARGUMENTS = (
     "surescore::forward", mutates_args=(), schema=f"({_ARGUMENTS}) -> Tensor[]"
 )
 def _forward(*arguments: Any) -> list[Tensor]:
-    outputs = _passes.forward(arguments[:6], *arguments[6:9], _unpack(*arguments[9:]))  # type: ignore[call-arg]
+    outputs = _passes.forward(arguments[:6], *arguments[6:9], _unpack(arguments[9:]))  # type: ignore[call-arg]
     return [output.contiguous() for output in outputs]
 
 
 @_forward.register_fake
 def _(*arguments: Any) -> list[Tensor]:
     models, (keys, _, wanted) = _passes.models_of(arguments[:6]), arguments[6:9]
-    job, (values, weight, _) = _unpack(*arguments[9:]), models[0]
-    result = () if job.reduction != "none" else keys.shape[:1]
-    shapes = [result]
-    if weight is not None:
-        plan = plan_for(models, wanted, job)
-        leaves = [x.shape for x, needed in zip(arguments, wanted, strict=False) if needed]
-        shapes += (
-            leaves if plan.early else [(plan.kept_rows, padded(weight.shape[0]))] * len(models)
-        )
-    wide, narrow = getattr(torch, table_dtype(values)), getattr(torch, result_dtype(values))
-    table = values.new_empty((job.measure().fields(), keys.shape[0]), dtype=wide)
-    return [table, *(values.new_empty(shape, dtype=narrow) for shape in shapes)]
+    job, (values, weight, _) = _unpack(arguments[9:]), models[0]
+    sums = result_dtype(values)
+    outputs = [
+        ((job.measure().fields(), keys.shape[0]), table_dtype(values)),
+        (() if job.reduction != "none" else keys.shape[:1], sums),
+    ]
+    if weight is not None and (plan := plan_for(models, wanted, job)).early:
+        outputs += [(x.shape, sums) for x, needed in zip(arguments, wanted, strict=False) if needed]
+    elif weight is not None:
+        strip = (plan.kept_rows, padded(weight.shape[0]))
+        outputs += [(strip, dtype) for dtype in job.logits_dtypes(models)]
+    return [values.new_empty(shape, dtype=getattr(torch, dtype)) for shape, dtype in outputs]
 
 
 _SAVED = "Tensor table, Tensor[] saved, Tensor? at_table, Tensor? at_result"
@@ -137,8 +140,8 @@ _SAVED = "Tensor table, Tensor[] saved, Tensor? at_table, Tensor? at_result"
     "surescore::backward", mutates_args=(), schema=f"({_ARGUMENTS}, {_SAVED}) -> Tensor[]"
 )
 def _backward(*arguments: Any) -> list[Tensor]:
-    job = _unpack(*arguments[9:13])
-    return _passes.backward(arguments[:6], *arguments[6:9], job, *arguments[13:])  # type: ignore[call-arg]
+    job = _unpack(arguments[9:15])
+    return _passes.backward(arguments[:6], *arguments[6:9], job, *arguments[15:])  # type: ignore[call-arg]
 
 
 @_backward.register_fake
@@ -148,10 +151,10 @@ def _(*arguments: Any) -> list[Tensor]:
 
 
 def _set_up(ctx: Any, inputs: Sequence[Any], output: list[Tensor]) -> None:
-    save(ctx, inputs, _unpack(*inputs[9:]), output)
+    save(ctx, inputs, _unpack(inputs[9:]), output)
     ctx.mark_non_differentiable(*output[2:])
 
 
 _forward.register_autograd(
-    lambda ctx, upstream: (*gradients(ctx, *upstream[:2]), *(None,) * 7), setup_context=_set_up
+    lambda ctx, upstream: (*gradients(ctx, *upstream[:2]), *(None,) * 9), setup_context=_set_up
 )

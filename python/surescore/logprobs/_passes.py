@@ -26,7 +26,7 @@ def forward(
             table = measure.table([Logits(values, bias) for values, _, bias in models], keys)
         else:
             plan = plan_for(models, wanted, job)
-            head = Head(models, keys, measure, plan)
+            head = Head(models, keys, job, plan)
             if plan.early:
                 slopes = _slopes(keys.new_ones(()), keys, factors, result_dtype(inputs[0]), job)
                 table, gradients = head.forward_with_gradients(slopes, wanted)
@@ -92,7 +92,7 @@ def backward(
     if plan is None:
         found = _from_logits(models, keys, wanted, job, table, upstream)
     else:
-        head = Head(models, keys, measure, plan)
+        head = Head(models, keys, job, plan)
         found = head.backward(head.new_strips(0) if plan.early else saved, table, upstream, wanted)
     found = [gradient for gradient, needed in zip(found, wanted, strict=False) if needed]
     return [gradient.to(leaf.dtype) for gradient, leaf in zip(found, leaves, strict=True)]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from surescore._base.arrays import AnyArray, result_dtype
 from surescore.logprobs._backends import uses_core
 from surescore.logprobs._measures import MEASURES, Measure
+from surescore.logprobs._rounding import parse
 from surescore.logprobs._summary import Request
 
 
@@ -23,9 +24,15 @@ class Job(NamedTuple):
     parameters: tuple[float, ...] = ()
     reduction: str = "none"
     budget: int | None = None
+    roundings: tuple[str, str] = ("", "")  # Each head's `Rounding` as text, if it has one.
 
     def measure(self) -> Measure:
         return MEASURES[self.kind](self.request, *self.parameters)
+
+    def logits_dtypes(self, models: Sequence[Model]) -> list[str]:
+        """Name the type in which each head's logits are held."""
+        pairs = zip(map(parse, self.roundings), models, strict=False)
+        return [result_dtype(model.values) if how is None else how.dtype for how, model in pairs]
 
 
 class Sizes(NamedTuple):
@@ -39,6 +46,7 @@ CPU = Sizes(200 << 20, 256, 768, 1 << 22)
 DEVICE = Sizes(1 << 30, 2048, 4096, 1 << 27)
 # In thinner strips, reading the weight takes longer than multiplying by it.
 LEAST_ROWS = 16
+_BYTES = {"float64": 8, "float32": 4, "bfloat16": 2, "float16": 2}
 
 
 class Plan(NamedTuple):
@@ -59,7 +67,7 @@ def plan_for(models: Sequence[Model], wanted: Sequence[bool], job: Job) -> Plan:
     """Decide from shapes alone, so that both passes and the compiler decide alike."""
     hidden, weight, _ = models[0]
     sizes = CPU if uses_core(hidden) else DEVICE
-    row_bytes = len(models) * weight.shape[0] * (8 if result_dtype(hidden) == "float64" else 4)
+    row_bytes = weight.shape[0] * sum(_BYTES[dtype] for dtype in job.logits_dtypes(models))
     room = (sizes.budget if job.budget is None else job.budget) // row_bytes
     is_tight, rows = bool(room < LEAST_ROWS), hidden.shape[0]
     early, kept_rows = False, 0
@@ -71,11 +79,12 @@ def plan_for(models: Sequence[Model], wanted: Sequence[bool], job: Job) -> Plan:
             # logits are better only where they also serve a gradient of the details.
             early = not job.request.details or bool(rows > room)
         elif job.reduction != "none":
-            # Summing early takes a strip and a float32 copy of the weight's gradient, which is as
-            # large as the logits of `depth` rows. Keeping every row may take less.
+            # Summing early takes a strip and a float32 copy of the weight's gradient. Keeping
+            # every row may take less.
             trained = zip(models, wanted[1::3], strict=False)
             depth = sum(model.weight.shape[1] for model, needed in trained if needed)
-            cost = min(room, sizes.gradient_strip_rows) + depth // len(models)
+            sums_bytes = depth * weight.shape[0] * _BYTES[result_dtype(hidden)]
+            cost = min(room, sizes.gradient_strip_rows) + sums_bytes // row_bytes
             early = bool(rows > max(room, cost))
             kept_rows = rows
         kept_rows = 0 if early else kept_rows or min(rows, room)

@@ -1,12 +1,15 @@
 """Per-token log-probabilities and statistics."""
 
+import math
 from typing import Any, Generic, NamedTuple
 
-from surescore._base.arrays import AnyArray, Array, ArrayLike
+from surescore._base.arrays import AnyArray, Array, ArrayLike, namespace
 from surescore.logprobs import _shortcut
+from surescore.logprobs._cut import cut_logits
 from surescore.logprobs._inputs import Inputs, Options, from_head, from_logits
 from surescore.logprobs._shard import VocabShard
 from surescore.logprobs._summary import ENTROPY, GREEDY, LOGSUMEXP
+from surescore.logprobs._support import supported_logprobs
 from surescore.logprobs._top_k import chosen_logprobs
 
 
@@ -47,6 +50,8 @@ def token_logprobs(
     temperature: float = 1.0,
     ignore_index: int = -100,
     shard: VocabShard | None = None,
+    top_k: int | None = None,
+    top_p: float | None = None,
 ) -> Array:
     """Return ``log_softmax(logits)`` at each target, reading the logits once.
 
@@ -68,6 +73,10 @@ def token_logprobs(
         A target that gives 0, has no gradient and costs no work.
     shard
         Says that the logits and bias are this rank's slice of the vocabulary.
+    top_k, top_p
+        Normalise over the tokens that a sampler with these settings draws from: the `top_k`
+        likeliest, and of those the fewest that hold `top_p` of the probability, after the
+        temperature. Ties are all kept. A target outside them gives ``-inf``, with no gradient.
 
     Returns
     -------
@@ -81,6 +90,9 @@ def token_logprobs(
     array([0.75])
     """
     options = Options(bias, logit_scale, softcap, temperature, ignore_index, shard)
+    if top_k is not None or top_p is not None:
+        logits, options = cut_logits("token_logprobs", logits, targets, options, top_k, top_p)
+        return _possible(_logprobs(from_logits("token_logprobs", logits, targets, options)))
     if options.are_default():
         found = _shortcut.logprobs(logits, targets)
         if found is not None:
@@ -98,6 +110,8 @@ def token_stats(
     temperature: float = 1.0,
     ignore_index: int = -100,
     shard: VocabShard | None = None,
+    top_k: int | None = None,
+    top_p: float | None = None,
 ) -> TokenStats[Array]:
     """Return each position's log-probability, entropy, logsumexp and greedy match, in one pass.
 
@@ -107,7 +121,7 @@ def token_stats(
         ``[..., V]``, a NumPy array or a tensor, with any strides. ``-inf`` masks a token.
     targets
         ``[...]`` token ids. They are not shifted.
-    bias, logit_scale, softcap, temperature, ignore_index, shard
+    bias, logit_scale, softcap, temperature, ignore_index, shard, top_k, top_p
         As in `token_logprobs`.
 
     Returns
@@ -122,7 +136,11 @@ def token_stats(
     (array([8.]), array([ True]))
     """
     options = Options(bias, logit_scale, softcap, temperature, ignore_index, shard)
-    return _stats(from_logits("token_stats", logits, targets, options, details=True))
+    if top_k is None and top_p is None:
+        return _stats(from_logits("token_stats", logits, targets, options, details=True))
+    logits, options = cut_logits("token_stats", logits, targets, options, top_k, top_p)
+    stats = _stats(from_logits("token_stats", logits, targets, options, details=True))
+    return stats._replace(logprob=_possible(stats.logprob))
 
 
 def linear_logprobs(
@@ -137,6 +155,7 @@ def linear_logprobs(
     ignore_index: int = -100,
     shard: VocabShard | None = None,
     memory_budget: int | None = None,
+    support: ArrayLike | None = None,
 ) -> Array:
     """Return ``token_logprobs(hidden @ weight.T, targets)`` without storing all the logits.
 
@@ -153,6 +172,10 @@ def linear_logprobs(
     memory_budget
         The bytes of logits that may be held at once, to save computing them again for the
         gradients. The default is 200 MiB on the CPU and 1 GiB on other devices.
+    support
+        ``[..., K]`` token ids, padded with -1, such as those that a sampler drew from. Each
+        position is normalised over these alone, so the work grows with K and not with V. A target
+        outside them gives ``-inf``, with no gradient.
 
     Returns
     -------
@@ -168,6 +191,8 @@ def linear_logprobs(
     torch.Size([2, 5])
     """
     options = Options(bias, logit_scale, softcap, temperature, ignore_index, shard, memory_budget)
+    if support is not None:
+        return supported_logprobs("linear_logprobs", hidden, weight, targets, support, options)
     if getattr(targets, "ndim", 0) == getattr(hidden, "ndim", -1):
         return chosen_logprobs("linear_logprobs", hidden, weight, targets, options)
     return _logprobs(from_head("linear_logprobs", hidden, weight, targets, options))
@@ -220,6 +245,11 @@ def linear_token_stats(
 
 def _logprobs(inputs: Inputs) -> AnyArray:
     return inputs.run("summary")[1]
+
+
+def _possible(logprobs: AnyArray) -> AnyArray:
+    """Stop the gradient at a target that cannot be drawn."""
+    return namespace(logprobs).where(logprobs == -math.inf, -math.inf, logprobs)
 
 
 def _stats(inputs: Inputs) -> TokenStats[Any]:

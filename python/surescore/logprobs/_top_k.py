@@ -4,19 +4,11 @@ from typing import Generic, NamedTuple
 
 import numpy as np
 
-from surescore._base.arrays import (
-    AnyArray,
-    Array,
-    ArrayLike,
-    cast,
-    is_observed,
-    is_tensor,
-    result_dtype,
-)
+from surescore._base.arrays import AnyArray, Array, ArrayLike, cast, result_dtype
 from surescore._base.errors import InputError
 from surescore.logprobs import _checks
-from surescore.logprobs._backends import uses_core
 from surescore.logprobs._inputs import Inputs, Options, masked_head
+from surescore.logprobs._support import check_ids
 
 _MOST_TOKENS = 1 << 24  # Their ids travel in a table of float32.
 
@@ -110,13 +102,8 @@ def chosen_logprobs(
     _checks.shape(op, "targets", tokens, (*inputs.positions, k), "or one for each position")
     if inputs.shard is not None:
         raise InputError(f"{op}: a head that is split over ranks takes one target at each position")
-    if uses_core(tokens) and not (is_tensor(tokens) and is_observed()):
-        vocabulary, ignored = inputs.request.vocabulary, inputs.request.ignore_index
-        if len(bad := tokens[((tokens < 0) | (tokens >= vocabulary)) & (tokens != ignored)]):
-            raise InputError(
-                f"{op}: targets must be from 0 to {vocabulary - 1} or ignore_index ({ignored}), "
-                f"got {int(bad[0])}"
-            )
+    vocabulary, ignored = inputs.request.vocabulary, inputs.request.ignore_index
+    check_ids(op, "targets", tokens, vocabulary, ignored, f"ignore_index ({ignored})")
     return _logprobs(op, "chosen", inputs._replace(targets=tokens.reshape(-1, k)), k)[0]
 
 

@@ -12,7 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-_FIRST_CANDIDATES = 256
+from surescore.logprobs._cut import is_cut
+
 _LOGITS_AT_ONCE = 2**22
 
 
@@ -40,25 +41,11 @@ class Sampler:
         return drawn
 
     def _distribution(self, logits: Tensor) -> Tensor:
-        """Apply the temperature, top-k and top-p in that order. Ties at a cut are all kept."""
-        vocabulary = logits.shape[1]
         temperature = max(self.temperature, torch.finfo(logits.dtype).tiny)
         scaled = (logits - logits.amax(1, keepdim=True)).div_(temperature)
-        if self.top_k and self.top_k < vocabulary:
-            scaled.masked_fill_(scaled < scaled.topk(self.top_k).values[:, -1:], -math.inf)
-        logprobs = scaled.log_softmax(1)
-        if self.top_p == 1:
-            return logprobs
-        # Sorting the whole vocabulary is slow, and its best few usually hold enough.
-        count = _FIRST_CANDIDATES
-        while True:
-            best = logprobs.topk(min(count, vocabulary)).values
-            is_short = best.exp().cumsum(1, dtype=torch.float64) < self.top_p
-            if count >= vocabulary or not is_short[:, -1].any():
-                break
-            count *= 16
-        least = best.gather(1, is_short[:, :-1].sum(1, keepdim=True))
-        return logprobs.masked_fill_(logprobs < least, -math.inf).log_softmax(1)
+        if self.top_k or self.top_p < 1:
+            scaled.masked_fill_(is_cut(scaled, self.top_k, self.top_p), -math.inf)
+        return scaled.log_softmax(1)
 
     def _race(self, probabilities: Tensor, places: Sequence[tuple[int, int]]) -> Tensor:
         """Draw a block of tokens and then one in it, each by a race of exponential clocks.

@@ -48,7 +48,7 @@ class FusedHead(SelectiveHead):
     name = "fused"
 
     def logits(self, forward: Forward, places: Places) -> Tensor:
-        with Deferring(self._layer, keep=False):
+        with Deferring(self._layer, keep=False, rounded=False):
             return super().logits(forward, places)
 
 

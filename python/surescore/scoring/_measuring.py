@@ -43,7 +43,7 @@ def _score(targets: Tokens, logits: Tensor, dtype: np.dtype[np.void]) -> TokenSc
 
 def _strips_of(logits: Tensor) -> Callable[[slice], Tensor]:
     """Return a way to some rows of the logits, which computes no others if they are deferred."""
-    if not isinstance(logits, DeferredLogits) or not (head := logits.operands()):
+    if not isinstance(logits, DeferredLogits) or not (head := logits.operands()) or head.rounding:
         return logits.__getitem__
 
     def compute(rows: slice) -> Tensor:

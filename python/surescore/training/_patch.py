@@ -1,8 +1,7 @@
 """`patch` and `unpatch`, for each kind of thing that they take."""
 
-import sys
 import warnings
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from surescore._base.errors import InputError, SurescoreWarning
 from surescore._base.extras import require
@@ -10,18 +9,21 @@ from surescore._base.extras import require
 Target = TypeVar("Target")
 
 
-def patch(target: Target) -> Target:
+def patch(target: Target, *, float32_logits: bool = False) -> Target:
     """Make a model train with a fused head, without storing all its logits.
 
-    The model's own code still defines the loss, and the losses and gradients stay the same up to
-    rounding. ``outputs.logits`` is computed if and when it is read. A model that cannot be fused
-    exactly runs as before, and a `SurescoreWarning` says why, once.
+    The model gives the numbers that it gave before, up to the order of sums, in every mode.
+    ``outputs.logits`` is computed if and when it is read. A model that cannot be fused exactly
+    runs as before, and a `SurescoreWarning` says why, once.
 
     Parameters
     ----------
     target
-        A transformers or PEFT model, a ``transformers.Trainer``, or TRL's ``SFTTrainer``,
-        ``DPOTrainer`` or ``GRPOTrainer``. With TRL, pass the trainer rather than its model.
+        A transformers or PEFT model, a ``transformers.Trainer``, or a trainer of TRL's. A
+        trainer's reference and teachers are patched with its model, whichever of the two you pass.
+    float32_logits
+        Whether a model in half precision gives float32 logits, which are more accurate, in place
+        of rounding them. This too holds in every mode, and in ``generate``.
 
     Returns
     -------
@@ -37,22 +39,30 @@ def patch(target: Target) -> Target:
     >>> model(tokens, labels=tokens).loss.backward()
     """
     require("hf", "torch", "transformers", purpose="surescore.patch")
-    from surescore.training import _forward, _smoothing, _trl
+    from surescore.training import _forward, _trainers
 
-    if not _is_trainer(target):
-        reason = _forward.Forward(_model_of(target)).install()
+    if not isinstance(float32_logits, bool):
+        raise TypeError(f"patch: float32_logits must be True or False, got {float32_logits!r}")
+    model = _trainers.models_of(target)[0]
+    forward, earlier = _forward.Forward(model, float32_logits), _forward.patch_of(model)
+    if not _trainers.is_trainer(target):
+        forward.install()
     elif getattr(target, "model_init", None) is not None:
-        reason = "it makes a new model for each run, so patch the model that model_init returns"
-    elif _trl.is_trainer(target):
-        reason = _trl.install(target, [_model_of(model) for model in _models(target)])
+        warnings.warn(
+            f"surescore.patch left {type(target).__name__} alone: it makes a new model for each "
+            "run, so patch the model that model_init returns",
+            SurescoreWarning,
+            stacklevel=2,
+        )
     else:
-        (model,) = _models(target)
-        reason = _forward.Forward(_model_of(model)).install()
-    if reason is not None:
-        message = f"surescore.patch left {type(target).__name__} alone: {reason}"
-        warnings.warn(message, SurescoreWarning, stacklevel=2)
-    elif _is_trainer(target):
-        _smoothing.install(target)
+        was_float32 = earlier is not None and earlier.float32_logits
+        if float32_logits != was_float32 and _trainers.has_rounded_reference(target):
+            raise InputError(
+                f"patch: precompute_ref_log_probs has scored the reference with float32_logits="
+                f"{was_float32}, so a change would shift every reward. Patch the model before you "
+                "make the trainer"
+            )
+        forward.serve(target, again=True)
     return target
 
 
@@ -77,42 +87,11 @@ def unpatch(target: Target) -> Target:
     True
     """
     require("hf", "torch", "transformers", purpose="surescore.unpatch")
-    from surescore.training import _forward, _smoothing
+    from surescore.training import _forward, _smoothing, _trainers, _trl
 
-    for model in _models(target):
-        _forward.remove(_model_of(model))
-    if _is_trainer(target):
+    for model in _trainers.models_of(target):
+        _forward.remove(model)
+    if _trainers.is_trainer(target):
         _smoothing.remove(target)
+        _trl.remove(target)
     return target
-
-
-def _is_trainer(target: object) -> bool:
-    trainers = sys.modules.get(
-        "transformers.trainer"
-    )  # It is slow to import, and needs accelerate.
-    return trainers is not None and isinstance(target, trainers.Trainer)
-
-
-def _models(target: Any) -> list[Any]:
-    if not _is_trainer(target):
-        return [target]
-    from surescore.training import _trl
-
-    reference = getattr(target, "ref_model", None) if _trl.is_trainer(target) else None
-    return [target.model] if reference is None else [target.model, reference]
-
-
-def _model_of(module: object) -> Any:
-    """Return the transformers model within the wrappers of PEFT, DDP and torch.compile."""
-    import torch
-    import transformers
-
-    if not isinstance(module, torch.nn.Module):
-        raise TypeError(f"expected a model or a Trainer to patch, got {type(module).__name__}")
-    for inner in module.modules():
-        if isinstance(inner, transformers.PreTrainedModel):
-            return inner
-    raise InputError(
-        f"{type(module).__name__} is not a transformers model, so it cannot be patched. "
-        "Use surescore.training.nn.LMHead as its output layer"
-    )

@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers.trainer_pt_utils import LabelSmoother
 
 from surescore.logprobs._deferred import DeferredLogits
 
@@ -37,6 +36,8 @@ class _FusedSmoother:
 
 
 def install(trainer: Any) -> None:
+    from transformers.trainer_pt_utils import LabelSmoother
+
     if type(trainer.label_smoother) is LabelSmoother:
         trainer.label_smoother = _FusedSmoother(trainer.label_smoother)
 

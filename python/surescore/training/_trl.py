@@ -1,132 +1,144 @@
-"""TRL's trainers, which ask the model for per-token values with ``fused_lm_head=True``.
+"""Puts the fused functions in the place of TRL's, for patched models alone.
 
-That call and its result are TRL's documented ``add_fused_lm_head`` and ``FusedCausalLMOutput``.
+Nothing depends on TRL's version. A function is replaced where it exists and agrees with ours.
 """
 
+import functools
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable
+from contextvars import ContextVar
+from types import SimpleNamespace
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
-from surescore.logprobs import cross_entropy, token_stats
-from surescore.logprobs._deferred import DeferredLogits
-from surescore.logprobs._deferring import Deferring
-from surescore.training._forward import Forward
-
-TESTED_VERSION = "1.20"
-_TRAINERS = ("SFTTrainer", "DPOTrainer", "GRPOTrainer")
-# Calls with these are left to TRL: they score sets of tokens, or need the model's own loss.
-_NOT_COVERED = ("support_ids", "score_ids", "router_aux_loss_coef")
+from surescore.logprobs._deferring import eagerly
+from surescore.training import _trl_losses
+from surescore.training._substitute import Agreement
 
 
-def is_trainer(trainer: object) -> bool:
-    return _kind(trainer) is not None
+class Patched(Protocol):
+    is_fused: bool
+    float32_logits: bool
+
+    def give_up(self, reason: str) -> None: ...
 
 
-def install(trainer: Any, models: Sequence[Any]) -> str | None:
-    """Patch the trainer's models, or return the reason not to."""
-    version, kind = sys.modules["trl"].__version__, _kind(trainer)
-    if version.split(".")[:2] != TESTED_VERSION.split("."):
-        return f"it is tested with TRL {TESTED_VERSION}, and this is TRL {version}"
-    if kind not in _TRAINERS:
-        return f"of TRL's trainers, it knows {', '.join(_TRAINERS)}"
-    if getattr(trainer.args, "precompute_ref_log_probs", False) and _is_rounded(trainer, models):
-        return (
-            "precompute_ref_log_probs has scored the reference on logits rounded to half "
-            "precision, and a fused head's are not, which would shift every reward"
-        )
-    reasons = [_PerToken(model, trainer, kind).install() for model in models]
-    return next(filter(None, reasons), None)
+# The patched model that TRL is working on in this thread, and the labels that it is to score.
+_served: ContextVar[tuple[Patched | None, Any]] = ContextVar("served", default=(None, None))
+_METHODS = ("compute_loss", "concatenated_forward", "generalized_jsd_loss", "get_batch_logps")
 
 
-def _is_rounded(trainer: Any, models: Sequence[Any]) -> bool:
-    has_half = any(model.dtype.itemsize < 4 for model in models)
-    return has_half or trainer.accelerator.mixed_precision != "no"
+class _Substitute:
+    def __init__(self, name: str, own: Callable[..., Any], fused: Callable[..., Any]) -> None:
+        self._name, self._own, self._fused = name, own, fused
+        self._agreement = Agreement(own, fused)
+        self.is_surescores, self.n_calls = True, 0
 
-
-def _kind(trainer: object) -> str | None:
-    """Name the nearest class of TRL's that the trainer derives from."""
-    bases = type(trainer).__mro__
-    return next((base.__name__ for base in bases if base.__module__.startswith("trl.")), None)
-
-
-class _PerToken(Forward):
-    def __init__(self, model: Any, trainer: Any, kind: str) -> None:
-        super().__init__(model)
-        is_grpo, is_dpo = kind == "GRPOTrainer", kind == "DPOTrainer"
-        self.temperature = trainer.temperature if is_grpo else 1.0
-        self.autocast = not (is_grpo and trainer.args.cast_lm_head_to_fp32)
-        self.wants_mean = is_dpo
-        self.wants_squares = is_dpo and trainer.use_weighting
-
-    @torch.compiler.disable(recursive=False)  # type: ignore[untyped-decorator, no-untyped-call]
+    @eagerly
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        is_covered = all(kwargs.get(name) is None for name in _NOT_COVERED)
-        if self.is_active and is_covered and kwargs.get("fused_lm_head"):
-            output = self._per_token(*args, **kwargs)
-            if output is not None:
-                return output
-        return super().__call__(*args, **kwargs)
+        patched, _ = _served.get()
+        self.n_calls += 1
+        is_empty = any(torch.is_tensor(arg) and not arg.numel() for arg in args)
+        if patched is not None and patched.is_fused and not is_empty:
+            if not self._agreement.holds(args, kwargs):
+                patched.give_up(f"TRL's {self._name} differs from the fused one on a small batch")
+            elif (result := self._run(args, kwargs)) is not None:
+                return result
+            elif self._fused in (_trl_losses.per_token, _trl_losses.distillation):
+                patched.give_up("the weights of its output layer are not a plain tensor")
+        return self._own(*args, **kwargs)
 
-    @torch.compiler.disable(recursive=False)  # type: ignore[untyped-decorator, no-untyped-call]
-    def _per_token(
-        self,
-        *args: Any,
-        fused_lm_head: bool,
-        labels: Any = None,
-        shift_labels: Tensor | None = None,
-        num_items_in_batch: Any = None,
-        **kwargs: Any,
-    ) -> Any:
-        layer = self.model.get_output_embeddings()
-        with Deferring(layer, keep=False, autocast=self.autocast) as outcome:
-            output = self.__wrapped__(*args, **kwargs | {"use_cache": False, "return_dict": True})
-        self.check(outcome)
-        aux_loss = output.get("aux_loss")
-        if self.is_active and kwargs.get("output_router_logits") and not torch.is_tensor(aux_loss):
-            self.give_up("it does not return its router's loss")
-        if not self.is_active:
-            return None
-        if shift_labels is None:
-            return self._score(output.logits[:, :-1], labels[:, 1:], num_items_in_batch, aux_loss)
-        return self._score(output.logits, shift_labels, num_items_in_batch, aux_loss)
-
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def _score(self, logits: Tensor, targets: Tensor, count: Any, aux_loss: Tensor | None) -> Any:
-        from trl.trainer.utils import FusedCausalLMOutput
-
-        targets = targets.to(logits.device)
-        mask = targets != -100
-        stats = token_stats(logits, targets, temperature=self.temperature)
-        mean_logits = log_sum_sq_probs = None
-        with torch.no_grad():  # DPO asks for these, and has no temperature.
-            if self.wants_mean:
-                mean_logits = _mean_logits(logits, targets, stats.logsumexp).where(mask, 0)
-            if self.wants_squares:
-                squared = token_stats(logits, targets, temperature=0.5)
-                log_sum_sq_probs = squared.logsumexp - 2 * stats.logsumexp
-        loss = -stats.logprob.sum() / (mask.sum().clamp(min=1) if count is None else count)
-        if aux_loss is not None:
-            config = self.model.config.get_text_config()
-            loss = loss + getattr(config, "router_aux_loss_coef", 0.0) * aux_loss
-        return FusedCausalLMOutput(
-            loss=loss,
-            log_probs=stats.logprob,
-            entropy=stats.entropy,
-            log_sum_sq_probs=log_sum_sq_probs,
-            mean_logits=mean_logits,
-            is_top1=stats.is_greedy,
-            label_mask=mask,
-            aux_loss=aux_loss,
-        )
+    def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        patched, labels = _served.get()
+        if self._fused is not _trl_losses.per_token or patched is None:
+            return self._fused(*args, **kwargs)
+        # On the CPU, TRL scores token 0 where there is no label, and then discards the result.
+        targets = args[3]
+        labels = labels.flatten().to(targets.device)
+        if labels.shape == targets.shape and torch.equal(labels.clamp(min=0), targets):
+            targets = labels
+        return self._fused(*args[:3], targets, *args[4:], rounded=not patched.float32_logits)
 
 
-def _mean_logits(logits: Tensor, targets: Tensor, logsumexp: Tensor) -> Tensor:
-    head = logits.operands() if isinstance(logits, DeferredLogits) else None
-    if head is None or head.softcap is not None:  # That takes another pass over the vocabulary.
-        uniform: Tensor = cross_entropy(logits, targets, reduction="none", label_smoothing=1.0)
-        return logsumexp - uniform
-    means = (head.hidden * head.weight.mean(0)).sum(-1, dtype=logsumexp.dtype)
-    return head.logit_scale * (means if head.bias is None else means + head.bias.mean())
+@eagerly
+def _enter(patched: Patched | None, labels: Tensor | None) -> Any:
+    return _served.set((patched, labels))
+
+
+@eagerly
+def _exit(token: Any) -> None:
+    _served.reset(token)
+
+
+@eagerly
+def _head() -> Any:
+    """Return the substitute for the head of ``add_fused_lm_head``, if TRL has that head."""
+    module: Any = sys.modules.get("trl.trainer.utils")
+    own = getattr(module, "_ChunkedLogProbFunction", None)
+    if own is not None and not isinstance(own, SimpleNamespace):
+        fused = _Substitute("head", lambda *args: own.apply(*args), _trl_losses.per_token)
+        module._ChunkedLogProbFunction = SimpleNamespace(apply=fused)
+    return None if own is None else module._ChunkedLogProbFunction.apply
+
+
+@torch.compiler.disable(recursive=False)  # type: ignore[untyped-decorator, no-untyped-call]
+def per_token(patched: Patched, forward: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Run a call with ``fused_lm_head=True``, which is TRL's own until it reaches the head."""
+    head, labels = _head(), kwargs.get("shift_labels")
+    n_calls = head and head.n_calls
+    token = _enter(patched, kwargs["labels"][:, 1:] if labels is None else labels)
+    try:
+        output = forward(*args, **kwargs)
+    finally:
+        _exit(token)
+    if n_calls == (head and head.n_calls) and patched.is_fused:
+        patched.give_up("this version of TRL scores tokens with a head that it does not know")
+    return output
+
+
+def install(trainer: Any, find: Callable[[], Patched | None]) -> None:
+    """Serve the trainers that have a loss of their own. `find` gives the model's patch."""
+    modules = [base.__module__ for base in type(trainer).__mro__]
+    for module in (sys.modules[name] for name in modules if name.startswith("trl.")):
+        if own := getattr(module, "_chunked_divergence_loss", None):
+            if not isinstance(own, _Substitute):
+                fused = _Substitute("distillation loss", own, _trl_losses.distillation)
+                vars(module)["_chunked_divergence_loss"] = fused
+            _replace(trainer, "compute_loss", lambda own: _serving(own, find))
+    for name, caller, ours in (
+        ("generalized_jsd_loss", "compute_loss", _trl_losses.generalized_jsd),
+        ("get_batch_logps", "concatenated_forward", _trl_losses.batch_logps),
+    ):
+        if hasattr(trainer, name) and hasattr(trainer, caller):
+            _replace(trainer, name, functools.partial(_Substitute, name, fused=ours))
+            _replace(trainer, caller, lambda own: _serving(own, find))
+    if any(base.__name__ == "ORPOTrainer" for base in type(trainer).__mro__):
+        vars(trainer)["concatenated_forward"].logs_means = True
+
+
+def remove(trainer: Any) -> None:
+    for name in _METHODS:
+        if hasattr(vars(trainer).get(name), "is_surescores"):
+            del vars(trainer)[name]
+
+
+def _replace(trainer: Any, name: str, wrap: Callable[[Any], Any]) -> None:
+    if not hasattr(own := getattr(trainer, name), "is_surescores"):
+        vars(trainer)[name] = wrap(own)
+
+
+def _serving(method: Any, find: Callable[[], Patched | None]) -> Any:
+    @functools.wraps(method)
+    def served(*args: Any, **kwargs: Any) -> Any:
+        token = _enter(find(), None)
+        try:
+            result = method(*args, **kwargs)
+        finally:
+            _exit(token)
+        # ORPO passes its logits on only to log their means.
+        return tuple(map(_trl_losses.mean_logit, result)) if vars(served)["logs_means"] else result
+
+    vars(served).update(is_surescores=True, logs_means=False)
+    return served
