@@ -1,7 +1,6 @@
 import gzip
 import json
 import os
-import sys
 import threading
 
 import pyarrow as pa
@@ -9,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from surescore import InputError, SurescoreWarning, Task
-from surescore._base.files import _limits, read_table, read_text
+from surescore._base.files import _json_stream, _limits, read_table, read_text
 from surescore.cli import main
 
 
@@ -39,26 +38,24 @@ def test_lines_are_counted_across_cells_that_span_them(tmp_path):
     assert read_table(tmp_path / "f").where(1).endswith("line 5")
 
 
-@pytest.mark.parametrize("layout", ["alone", "late", "one line"])
-@pytest.mark.parametrize(
-    ("encoding", "names"),
-    [
-        *(("Windows-1252", names) for names in ("café", "año señor", "£5 €3", "7B±1", "Åsa Søren")),
-        ("Windows-1251", "Модель"),
-        ("Windows-1251", "Её Вихрь Сайга"),  # The first word is also valid UTF-8.
-        ("cp932", "モデル①"),
-        ("cp932", "さくら 富岳 言語モデル"),
-    ],
-)
-def test_a_code_page_is_read_with_a_warning(tmp_path, encoding, names, layout):
-    pytest.importorskip("chardetng_py")
-    before = {"alone": "", "late": "a,q,1\n" * 50_000, "one line": "a,q,1," * 50_000}[layout]
-    (tmp_path / "f").write_bytes((before + names).encode(encoding))
-    line = before.count("\n") + 1
-    with pytest.warns(
-        SurescoreWarning, match=f"line {line}: .* read as {encoding}. That is a guess"
-    ):
-        assert read_text(tmp_path / "f") == before + names
+@pytest.mark.parametrize("name", ["café", "año señor", "£5 €3", "7B±1", "“référé”"])
+def test_excels_western_text_is_read_with_a_warning(tmp_path, name):
+    (tmp_path / "f").write_bytes(f"a\r\n{name}".encode("cp1252"))
+    with pytest.warns(SurescoreWarning, match="line 2: .* read as Windows-1252"):
+        assert read_text(tmp_path / "f") == f"a\n{name}"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+def test_unicode_is_read_as_it_is(tmp_path, encoding):
+    (tmp_path / "f").write_bytes("a,7B±1,£5,モデル①".encode(encoding))
+    assert read_text(tmp_path / "f") == "a,7B±1,£5,モデル①"
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("Модель", "cp1251"), ("モデル①", "cp932")])
+def test_other_code_pages_are_refused(tmp_path, name, encoding):
+    (tmp_path / "f").write_bytes(f"a\n{name}".encode(encoding))
+    with pytest.raises(InputError, match=r"line 2: .* Save it as UTF-8"):
+        read_text(tmp_path / "f")
 
 
 @pytest.mark.parametrize("name", ["café", "Модель", "言語モデル", "通义千问"])
@@ -66,20 +63,6 @@ def test_a_code_page_is_read_with_a_warning(tmp_path, encoding, names, layout):
 def test_damaged_utf8_is_not_taken_for_a_code_page(tmp_path, name, damage):
     (tmp_path / "f").write_bytes(f"{name}\n".encode() + damage)
     with pytest.raises(InputError, match="line 2: the text is not valid utf-8"):
-        read_text(tmp_path / "f")
-
-
-def test_windows_text_needs_no_detector(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "chardetng_py", None)
-    (tmp_path / "f").write_bytes("café\r\n".encode("cp1252"))
-    with pytest.warns(SurescoreWarning, match="Windows-1252"):
-        assert read_text(tmp_path / "f") == "café\n"
-
-
-def test_damage_far_into_a_code_page_names_its_line(tmp_path):
-    pytest.importorskip("chardetng_py")
-    (tmp_path / "f").write_bytes("言語モデル\n".encode("cp932") * 5000 + b"\x83\n")
-    with pytest.raises(InputError, match="line 5001: the text is not valid cp932"):
         read_text(tmp_path / "f")
 
 
@@ -116,6 +99,9 @@ def test_a_small_parquet_file_cannot_expand_past_the_limit(tmp_path, monkeypatch
     pq.write_table(table, tmp_path / "f", row_group_size=50)
     with pytest.raises(InputError, match="limit of 100,000 bytes of memory"):
         read_table(tmp_path / "f")
+    monkeypatch.setattr(_json_stream, "PIECE_BYTES", 100)
+    with pytest.raises(InputError, match="limit of 100,000 bytes of memory"):
+        Task(tmp_path / "f")
 
 
 RECORD = '{"question": 1.50, "choices": [2.50, 1e3, 2], "answer": 0}'

@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 import warnings
 
 import numpy as np
@@ -430,3 +431,160 @@ def test_lightevals_classes_are_kept_and_an_unusual_figure_is_shown(save, tmp_pa
     with pytest.warns(SurescoreWarning, match=r"f1 is given as 0\.1, but .* gives 0\.857"):
         [found] = compare(read(path), metric="mcc").benchmarks[0].models
     assert (found.estimate, found.n_items) == (pytest.approx(mcc), 6)
+
+
+@pytest.mark.parametrize(
+    ("reducer", "expected"),
+    [
+        *[("max", 3 / 4), ("median", 2 / 4), ("mode", 2 / 4), ("at_least_3", 1 / 4)],
+        *[("pass_at_2", (1 + 1 + 2 / 3) / 4), ("pass_k_2", (1 + 1 / 3) / 4), ("own", 0.123)],
+    ],
+)
+def test_inspects_reducer_gives_the_score(save, reducer, expected):
+    samples = [
+        {"id": i, "epoch": epoch, "scores": {"match": {"value": grade}}}
+        for i, grades in enumerate(["CCC", "CIC", "IIC", "III"])
+        for epoch, grade in enumerate(grades, 1)
+    ]
+    scorer = {"name": "match", "reducer": reducer, "metrics": {"accuracy": {"value": expected}}}
+    path = inspect_log(save, "a.json", [], samples=samples, results={"scores": [scorer]})
+    assert figures(path) == {"t": [("m", round(expected, 6))]}
+    assert figures(path, "match") == {"t": [("m", 0.5)]}
+    assert len(read(path)) == 12 + (1 if reducer == "own" else 4)
+
+
+def test_inspect_counts_words_as_zero_and_leaves_nan_out(save):
+    path = inspect_log(save, "a.json", ["C", "0.5", "refused", "nan", [1], math.nan])
+    assert figures(path) == {"t": [("m", 0.3)]}
+    assert figures(path, failures="omit") == {"t": [("m", 0.75)]}
+
+
+@pytest.mark.parametrize(
+    ("headline", "expected"), [({}, 1), ({"score": "b"}, 0.5), ({"metric": "harmonic"}, 0.4)]
+)
+def test_inspects_headline_comes_first(save, headline, expected):
+    samples = [{"id": i, "scores": {"s": {"value": {"a": 1, "b": i}}}} for i in (0, 1)]
+    scores = [
+        {"name": name, "scorer": "s", "metrics": {k: {"value": v} for k, v in own.items()}}
+        for name, own in (("a", {"mean": 1}), ("b", {"mean": 0.5, "harmonic": 0.4}))
+    ]
+    spec = {"headline_metric": headline}
+    path = inspect_log(save, "a.json", [], spec, samples=samples, results={"scores": scores})
+    assert figures(path) == {"t": [("m", expected)]}
+
+
+def test_slices_of_a_run_are_one_run(save, tmp_path):
+    for at in (0, 1):
+        samples = [{"id": at, "scores": {"match": {"value": at}}}]
+        spec = {"run_id": f"r{at}", "config": {"limit": [at, at + 1]}}
+        inspect_log(save, f"{at}.json", [], spec, samples=samples)
+    assert figures(tmp_path) == {"t": [("m", 0.5)]}
+    assert len(read(tmp_path).to_arrow()["run"].unique()) == 1
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        {"api_key": "S"},
+        {"client": {"extra_headers": {"X-Own": "S"}}},
+        {"judge": "sk-proj-S"},
+        {"vendor_token": "S"},
+        {"url": "https://me:S@example.org/v1"},
+        {"url": "https://example.org/v1?key=S&v=2"},
+        {"command": ["serve --api-key S", "Bearer S"]},
+    ],
+)
+@pytest.mark.parametrize("place", ["solver_args", "model_args", "task_args"])
+def test_runs_that_differ_only_in_a_secret_are_one_model(save, tmp_path, form, place):
+    for number in (0, 1):
+        settings = json.loads(json.dumps(form).replace("S", f"madeup{number}123456789abc"))
+        inspect_log(save, f"{number}.json", [number], {"solver": "agent", place: settings})
+    results = read(tmp_path)
+    assert "madeup" not in repr(results.to_arrow().to_pylist())
+    assert [row.estimate for row in compare(results).benchmarks[0].models] == [0.5]
+
+
+def test_lightevals_splits_number_their_items_alike(tmp_path):
+    rows = [
+        {"doc": {"id": str(i % 2), "query": f"q{i}"}, "metric": {"em": i // 3}, "model_response": 0}
+        for i in range(4)
+    ]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "details.parquet")
+    [found] = compare(read(tmp_path)).benchmarks[0].models
+    assert (found.n_items, found.estimate) == (4, 0.25)
+
+
+@pytest.mark.parametrize(
+    ("group", "schema", "expected"),
+    [
+        ("wmt_14", None, 0.1),
+        ("narrative_qa", None, 0.2),
+        ("lex_glue", None, 0.4),
+        ("new", "own", 0.3),
+    ],
+)
+def test_helms_main_metric_is_its_groups(save, tmp_path, group, schema, expected):
+    means = {"f1_score": 0.2, "bleu_4": 0.1, "own": 0.3, "classification_macro_f1": 0.4}
+    stats = [
+        {"name": {"name": k, "split": "test"}, "count": 1, "mean": v} for k, v in means.items()
+    ]
+    save("run/run_spec.json", {"name": "t", "adapter_spec": {"model": "m"}, "groups": [group]})
+    save("run/per_instance_stats.json", [{"instance_id": "a", "stats": stats[:3]}])
+    save("run/stats.json", stats)
+    save("schema.json", {"run_groups": [{"name": group, "environment": {"main_name": schema}}]})
+    assert figures(tmp_path / "run") == {"t": [("m", expected)]}
+
+
+@pytest.mark.parametrize(("says_if_valid", "mean"), [(False, 2 / 4), (True, 2 / 3)])
+def test_harbor(save, tmp_path, says_if_valid, mean):
+    for number, (task, reward) in enumerate([("x", 1), ("x", 1), ("y", 0), ("y", None)]):
+        trial = {"task_name": task, "trial_name": f"{task}__{number}", "source": "t"}
+        trial["agent_info"] = {"name": "agent", "model_info": {"name": "m"}}
+        trial["verifier_result"] = None if reward is None else {"rewards": {"reward": reward}}
+        trial |= {"reward_valid": reward is not None} if says_if_valid else {}
+        save(f"job/{task}__{number}/result.json", trial)
+        save(f"job/{task}__{number}/agent/steps.json", [{"item": "a", "score": 9}])
+    stats = {"evals": {"agent__m__t": {"metrics": [{"mean": mean}]}}}
+    job = save("job/result.json", {"id": "j", "n_total_trials": 4, "stats": stats})
+    packed = shutil.make_archive(tmp_path / "all", "zip", tmp_path, "job")
+    for source in (job, job.parent, packed, tmp_path / "**/result.json"):
+        assert figures(source) == {"t": [("agent + m", round(mean, 6))]}
+        assert len(read(source)) == 4
+    job.unlink()
+    assert figures(job.parent) == {"t": [("agent + m", 0.5)]}
+
+
+def test_promptfoo_repeats_errors_and_a_provider_listed_twice(save):
+    rows = [
+        {"promptIdx": column, "testIdx": at, "provider": {"id": "m"}, "prompt": {"label": "{{q}}"}}
+        | {"vars": {"q": at % 2}, "success": mark == "+", "failureReason": "+-!".index(mark)}
+        for column, marks in enumerate(["+++-", "+-!-"])
+        for at, mark in enumerate(marks)
+    ]
+    providers = [{"id": "m", "config": {"temperature": t, "apiKey": f"k{t}"}} for t in (0, 1)]
+    output = {"evalId": "e", "results": {"results": rows[::-1]}, "config": {"providers": providers}}
+    expected = [("m (temperature=0)", 0.75), ("m (temperature=1)", 0.25)]
+    assert figures(path := save("a.json", output)) == {"promptfoo": expected}
+    assert compare(read(path)).benchmarks[0].models[0].n_items == 2
+    assert figures(save("a.jsonl", *rows)) == {"promptfoo": [("m", 0.75), ("m (copy=1)", 0.25)]}
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Name,Created,Runtime,ID,dropout,train/loss,eval/loss",
+        "Name,Start Time,Duration,Run ID,dropout,train_loss,val_loss",
+        "tags.mlflow.runName,start_time,artifact_uri,run_id,params.loss,metrics.t,metrics.test_loss",
+    ],
+)
+def test_a_table_of_runs_has_a_model_for_each(tmp_path, header):
+    rows = ["a,2026-01-01,9,x,0.1,1,2.5", "a,2026-01-01,8,y,0.2,2,2.25", "b,2026-01-01,7,z,0.3,3,2"]
+    (path := tmp_path / "runs.csv").write_text("\n".join([header, *rows]))
+    assert figures(path) == {"": [("b", 2), ("a (y)", 2.25), ("a (x)", 2.5)]}
+    assert len(read(path, columns={"score": header.split(",")[4]})) == 3
+
+
+def test_records_beside_another_list(save):
+    scores = [{"question_id": i, "model": "m", "pass@1": 100 * i} for i in (0, 1)]
+    path = save("a.json", {"models": [{"model_name": "m"}], "performances": scores, "dates": [1]})
+    assert figures(path) == {"": [("m", 50)]}

@@ -38,9 +38,12 @@ def test_lm_eval_samples_give_the_headline_once(save):
         assert estimates(results, metric="perplexity") == {"org/m": pytest.approx(math.e**2)}
 
 
-def test_a_headline_that_differs_is_reported(save):
-    with pytest.warns(SurescoreWarning, match=r"my_task acc as 0\.6, but its 2 scores give 0\.5"):
-        read(lm_eval_run(save, 0.6))
+def test_a_headline_that_differs_is_the_score(save):
+    with pytest.warns(SurescoreWarning) as said:
+        results = read(lm_eval_run(save, 0.6))
+    assert "my_task acc as 0.6, but its 2 scores give 0.5" in str(said[0].message)
+    assert estimates(results) == {"org/m": 0.6}
+    assert estimates(results, metric="acc,items") == {"org/m": 0.5}
 
 
 def test_older_lm_eval_samples(save):

@@ -43,28 +43,73 @@ TRUTH = {"a": pytest.approx(2 / 3), "b": 0.25}
         (["Richtig,8,3", "Prozent,66.7,25"], 12),
     ],
 )
-def test_a_summary_row_is_left_out_whatever_its_label(table, summaries, place):
-    with pytest.warns(SurescoreWarning, match="which sums up the other items"):
-        assert means(table("item,a,b", *PASSES[:place], *summaries, *PASSES[place:])) == TRUTH
+def test_a_summary_under_another_label_is_a_question(table, summaries, place):
+    path = table("item,a,b", *PASSES[:place], *summaries, *PASSES[place:])
+    labels = [row.partition(",")[0] for row in summaries]
+    with pytest.raises(InputError, match=f"--drop '{labels[0]}'.*--keep '{labels[0]}'"):
+        read(path)
+    assert means(path, drop=labels) == TRUTH
+    assert len(read(path, keep=labels)) == 2 * (12 + len(labels))
 
 
-@pytest.mark.parametrize("header", ["Average", "Mittel"])
-def test_a_summary_column_is_no_model(table, header):
-    with pytest.warns(SurescoreWarning, match=f"left out '{header}', .* other models"):
-        assert (
-            means(table(f"item,a,b,{header}", *((*r, (r[1] + r[2]) / 2) for r in PASSES))) == TRUTH
-        )
+def test_a_column_of_means_is_left_out_only_by_its_label(table, capsys):
+    rows = [(*row, (row[1] + row[2]) / 2) for row in PASSES]
+    with pytest.warns(SurescoreWarning, match="left out 'Average', .* other models"):
+        assert means(table("item,a,b,Average", *rows)) == TRUTH
+    assert len(means(table("item,a,b,Average", *rows), keep="Average")) == 3
+    for name in ("ensemble", "mean-teacher"):
+        assert len(means([dict(zip(("item", "a", "b", name), r, strict=True)) for r in rows])) == 3
+        path = str(table(f"item,a,b,{name}", *rows))
+        assert main(["compare", path]) == 2
+        for flag in ("--keep", "--drop"):
+            capsys.readouterr()
+            assert main(["compare", path, flag, name]) == 0
+            assert (name in capsys.readouterr().out) == (flag == "--keep")
 
 
-def test_ordinary_data_is_seldom_taken_for_a_summary():
-    rng, n_lost = np.random.default_rng(0), 0
-    for trial in range(300):
-        shape = rng.integers(3, 30), rng.integers(1, 6)
-        hard = rng.random(shape) < rng.random((shape[0], 1)) ** 4
+def test_ordinary_data_is_never_lost_and_hardly_ever_questioned(table):
+    rng, n_questioned = np.random.default_rng(0), 0
+    for trial in range(150):
+        shape = rng.integers(3, 30), rng.integers(2, 6)
+        hard = 1 * (rng.random(shape) < rng.random((shape[0], 1)) ** 4)
         grid = [hard, rng.integers(1, 6, shape), rng.random(shape).round(2)][trial % 3]
-        with warnings.catch_warnings(action="ignore"):
-            n_lost += len(read(grid)) < grid.size
-    assert n_lost <= 2
+        assert len(read(grid)) == grid.size
+        rows = [("item", *"abcde"[: shape[1]]), *((f"q{i}", *row) for i, row in enumerate(grid))]
+        try:
+            assert len(read(table(*rows))) == grid.size
+        except InputError:
+            n_questioned += 1
+    assert n_questioned <= 1
+
+
+@pytest.mark.parametrize(
+    "totals", [["Total,,11"], [",Total,11"], [",,11"], ["a,,8", "b,,3", "Grand total,,11"]]
+)
+def test_a_long_tables_total_belongs_to_no_model(table, totals):
+    rows = [(model, row[0], row[at]) for at, model in ((1, "a"), (2, "b")) for row in PASSES]
+    with pytest.warns(SurescoreWarning, match="left out"):
+        assert means(table("model,item,score", *rows, *totals)) == TRUTH
+
+
+def test_an_item_with_a_totals_word_in_its_name_stays(table):
+    assert len(read(table("item,a,b", "x,1,0", "y,0,0", "two sum,1,0", "z,1,1"))) == 8
+
+
+def test_a_wide_tables_counts_are_not_compared_as_a_model(table):
+    results = read(table("item,a,b,steps", *((*row, 200 + i) for i, row in enumerate(PASSES))))
+    assert (len(results), means(results)) == (36, TRUTH)
+    assert "left out steps" in compare(results).warnings[0]
+
+
+def test_a_long_table_of_totals(table):
+    rows = ["a,maths,0.5,0.02", "a,code,0.6,0.02", "b,maths,0.7,0.02", "b,code,0.8,0.02"]
+    with pytest.warns(SurescoreWarning, match="only a total"):
+        results = read(table("model,benchmark,score,stderr", *rows))
+    [pair] = compare(results).benchmarks[0].pairs
+    assert results.metric_of("code").totals_only
+    assert (pair.low, pair.high) == pytest.approx((0.2 - 0.0554, 0.2 + 0.0554), abs=0.003)
+    with pytest.raises(InputError, match="no item column"):
+        read(table("model,benchmark,score,stderr", *rows, *rows))
 
 
 def test_percentages_among_plain_numbers(table):
@@ -92,8 +137,8 @@ def test_units_errors_marks_and_ids(table):
     assert (found["item"], found["score"]) == (["1", "2", "1"], [1, None, 0])
     with pytest.raises(InputError, match="line 2: the score 'crashed'"):
         read(table("model,item,score", "a,x,crashed", "a,y,1"))
-    with pytest.warns(SurescoreWarning, match="-1 counts as a score"):
-        read(table("model,item,score", "a,x,8", "a,y,-1"))
+    found = compare(read(table("model,item,score", "a,x,8", "a,y,-1")))
+    assert "-1 counts as a score" in found.warnings[0]
 
 
 @pytest.mark.parametrize("name", ["wer", "WER (%)", "eval_loss", "Perplexity", "c4_loss"])
@@ -119,9 +164,9 @@ def test_an_assumed_direction_is_shown_and_can_be_set(table, capsys):
 
 
 def test_known_bounds_hold_only_where_the_scores_fit(table):
-    for top, bounds in ((1, (0, 1)), (100, None)):
+    for top, bounds in ((1, (0, 1)), (100, (0, 100)), (101, None)):
         results = read(table("model,item,metric,score", f"a,x,acc,{top}", "a,y,acc,0"))
-        assert results.metrics["acc"].bounds == bounds
+        assert results.metric_of().bounds == bounds
 
 
 def test_means_that_differ_only_by_rounding_are_tied():
@@ -177,25 +222,31 @@ def passes(tmp_path, *parts):
 
 
 ALL, TOP, REST = slice(None), slice(9), slice(9, None)
-SUM, COUNT = ("Right", GRID.sum(0)), ("N", (20, 20))
+SUM, COUNT = ("Total", GRID.sum(0)), ("N", (20, 20))
 
 
 @pytest.mark.parametrize(
-    "parts",
+    ("parts", "unsure"),
     [
-        [ALL, ("", GRID.sum(0))],
-        [ALL, COUNT, SUM],
-        [ALL, SUM, COUNT, ("Share", GRID.mean(0))],
-        [ALL, ("Mean", GRID.mean(0)), ("SD", GRID.std(0, ddof=1)), ("Max", (1, 1))],
-        [TOP, ("Part 1", GRID[TOP].sum(0)), REST, ("Part 2", GRID[REST].sum(0))],
-        [TOP, ("Part 1", GRID[TOP].sum(0)), REST, ("Part 2", GRID[REST].sum(0)), SUM],
-        [TOP, ("Part 1", GRID[TOP].mean(0)), REST, ("Part 2", GRID[REST].mean(0))],
+        ([ALL, ("", GRID.sum(0))], []),
+        ([ALL, COUNT, SUM], ["N"]),
+        ([ALL, SUM, COUNT, ("Share", GRID.mean(0))], ["N", "Share"]),
+        ([ALL, ("Mean", GRID.mean(0)), ("SD", GRID.std(0)), ("Max", (1, 1))], ["SD", "Max"]),
+        (
+            [TOP, ("Part 1", GRID[TOP].sum(0)), REST, ("Part 2", GRID[REST].sum(0))],
+            ["Part 1", "Part 2"],
+        ),
+        ([TOP, ("Subtotal", GRID[TOP].sum(0)), REST, ("Subtotal", GRID[REST].sum(0)), SUM], []),
+        ([TOP, ("A mean", GRID[TOP].mean(0)), REST, ("B mean", GRID[REST].mean(0))], []),
     ],
 )
-def test_subtotals_and_the_statistics_under_a_table_are_no_items(tmp_path, parts):
-    with pytest.warns(SurescoreWarning, match="left out"):
-        results = read(passes(tmp_path, *parts))
-    assert results.to_arrow()["score"].to_pylist() == GRID.T.ravel().tolist()
+def test_subtotals_and_the_statistics_under_a_table_are_no_items(tmp_path, parts, unsure):
+    path = passes(tmp_path, *parts)
+    with warnings.catch_warnings(action="ignore"):
+        for count, label in enumerate(unsure):
+            with pytest.raises(InputError, match=f"'{label}'.* may sum up the other items"):
+                read(path, drop=unsure[:count])
+        assert read(path, drop=unsure).to_arrow()["score"].to_pylist() == GRID.T.ravel().tolist()
 
 
 def test_an_ordinary_row_needs_its_label(tmp_path):
@@ -204,8 +255,8 @@ def test_an_ordinary_row_needs_its_label(tmp_path):
 
 
 def test_a_percentage_among_shares_is_named(tmp_path):
-    with pytest.warns(SurescoreWarning, match="line 11: the score 90 is on another scale"):
-        read(passes(tmp_path, TOP, ("x", (90, 0.5)), REST))
+    found = compare(read(passes(tmp_path, TOP, ("x", (90, 0.5)), REST)))
+    assert any("90 of a on 'x' is on another scale" in text for text in found.warnings)
 
 
 @pytest.mark.parametrize(

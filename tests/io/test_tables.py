@@ -60,7 +60,7 @@ def test_a_row_for_each_model_says_what_it_left_out(save):
 def test_totals_are_not_items(save):
     with pytest.warns(SurescoreWarning, match="left out 'Average'"):
         assert scores(save("item,a,b\nx,1,0\ny,0.5,0.25\nAverage,0.75,0.13\n")) == SCORES
-    with pytest.warns(SurescoreWarning, match="'sum' counts as an item"):
+    with pytest.warns(SurescoreWarning, match="'sum' counts as data"):
         assert len(read(save("item,a,b\nx,1,0\nsum,0,0\n"))) == 4
 
 

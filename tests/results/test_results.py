@@ -44,3 +44,18 @@ def test_a_newer_format_is_refused(tmp_path):
 def test_bad_rows_are_named(change):
     with pytest.raises(InputError, match=r"row \d"):
         Results(ROWS | change, metrics=BITS)
+
+
+def test_secrets_leave_names_and_provenance_and_all_else_stays():
+    key = "hf_" + "madeup0123456789" * 2
+    plain = {"eos_token": "</s>", "prompt": "Bearer of news, key=a", "max_token": 5}
+    names = [f"agent (api_key=madeup-key, depth=1) {key}", "sk-learn-forest-100", "m (token=5)"]
+    results = Results(
+        {"model": names, "item": [1] * 3, "score": [1] * 3},
+        provenance={"model": {"token": "madeup", "also": key}} | plain,
+    )
+    assert results.provenance == [{"model": {}} | plain]
+    assert results.to_arrow()["model"].to_pylist() == [
+        "agent (api_key=***, depth=1) ***",
+        *names[1:],
+    ]

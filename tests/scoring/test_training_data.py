@@ -4,6 +4,7 @@ import copy
 import gzip
 import itertools
 import json
+import lzma
 import tracemalloc
 
 import numpy as np
@@ -15,7 +16,8 @@ import transformers
 
 import surescore
 from surescore import InputError, SurescoreWarning, Task
-from surescore.scoring import _chunks, _source
+from surescore._base.files import _json_stream
+from surescore.scoring import _chunks
 from tiny_models import (
     BOS,
     CORPUS,
@@ -225,11 +227,12 @@ def test_a_stream_scores_as_a_list_does(tmp_path, monkeypatch):
     records = [{"text": f"{n} {text}", "part": n % 3} for n, text in enumerate(CORPUS * 6)]
     lines = "".join(json.dumps(record) + "\r\n" for record in records).encode("utf-8-sig")
     (tmp_path / "task.jsonl.gz").write_bytes(gzip.compress(lines))
+    (tmp_path / "task.jsonl.xz").write_bytes(lzma.compress(lines))
     (tmp_path / "task.txt").write_text("\n\n".join(record["text"] for record in records))
     pq.write_table(pa.Table.from_pylist(records), tmp_path / "task.parquet")
     expected = score(records)
     monkeypatch.setattr(_chunks, "_CHUNK_SIZE", 700)
-    monkeypatch.setattr(_source, "_STREAMED_FROM", 1)
+    monkeypatch.setattr(_json_stream, "PIECE_BYTES", 200)
     for source in (iter(records), *tmp_path.iterdir()):
         calls = []
         found = score(Task(source), progress=lambda *call, calls=calls: calls.append(call))

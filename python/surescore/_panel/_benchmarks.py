@@ -72,8 +72,14 @@ def benchmarks_of(
             continue
         if kept is not rows and (models := _models(rows) - _models(kept)):
             notes.about(name).add(f"left out {listed(sorted(models))}: no metric {chosen!r}")
-        own, doubts, others = results._meanings[name, chosen]
+        own, doubts, others, strangers = results._meanings[name, chosen]
         notes.about(name).add(*doubts)
+        if strangers:
+            notes.add(
+                f"left out {listed(strangers)}: the scores are on another scale than the other "
+                "models', which lie within 0 and 1. If they are on one scale, give its bounds"
+            )
+            kept = kept.filter(pc.invert(pc.is_in(kept["model"], pa.array(strangers))))
         if others and leaderboard == "pooled":
             notes.add(
                 f"left out {listed(others)}: the scores are on another scale than the rest, so "

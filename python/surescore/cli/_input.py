@@ -28,6 +28,9 @@ def add_input_arguments(parser: argparse.ArgumentParser, *, required: bool = Tru
         choices=["wrong", "omit"],
         help="how to count items that could not be scored (default: as the harness does)",
     )
+    for flag, action in (("--keep", "count"), ("--drop", "leave out")):
+        text = f"{action} a table's row or column that looks like a total; may be repeated"
+        add(flag, action="append", default=[], metavar="LABEL", help=text)
     either = group.add_mutually_exclusive_group().add_argument
     either("--lower-is-better", action="store_true", help="the scores are losses or errors")
     either("--higher-is-better", action="store_true", help="the opposite, whatever their name")
@@ -67,6 +70,8 @@ def read_input(args: argparse.Namespace) -> "Results | Battles":
             benchmark_items=items,
             format=args.format,
             failures=args.failures,
+            keep=args.keep,
+            drop=args.drop,
         )
     changes: dict[str, Any] = {}
     if args.lower_is_better or args.higher_is_better:

@@ -17,7 +17,7 @@ from surescore.results import Metric, Results
 from surescore.results._columns import COUNTS, PART_OF, fits
 from surescore.results._metric import merged
 
-_MAX_ITEMS = 1_000_000
+_MAX_ITEMS, _COUNTS_TYPE = 1_000_000, pa.list_(pa.float64())
 
 
 def assemble(formats: Mapping[Run, str], given: Mapping[str, Metric]) -> Results:
@@ -29,8 +29,13 @@ def assemble(formats: Mapping[Run, str], given: Mapping[str, Metric]) -> Results
         _add_unlisted(same)
     _drop_zero_costs(runs)
     for repeats in grouped(runs, lambda run: (run.model, run.benchmark, run.variant)):
+        seen: dict[str, set[str]] = {}
         for number, run in enumerate(repeats if len(repeats) > 1 else (), 1):
-            run.label = run.label or f"run {number}"
+            items = {row.item for rows in run.scores.values() for row in rows}
+            # Files with no item in common are slices of one run.
+            slices = (label for label, known in seen.items() if known.isdisjoint(items))
+            run.label = next(slices, run.label or f"run {number}")
+            seen.setdefault(run.label, set()).update(items)
     metrics = _define_metrics(runs)
     if "ter" in metrics and not any(run.has_items("ter") for run in runs):
         # Totals are no ratio in stored results either, which these must be able to join.
@@ -71,9 +76,8 @@ def _add_unlisted(runs: list[Run]) -> None:
     """Items that no file names had the same result for every model, so any names will pair them."""
     if not any(run.unlisted for run in runs):
         return
-    known = {
-        row.item for run in runs for m in filter(run.has_items, run.scores) for row in run.scores[m]
-    }
+    lists = (run.scores[name] for run in runs for name in filter(run.has_items, run.scores))
+    known = {row.item for rows in lists for row in rows}
     known.update(*(run.mentioned for run in runs))
     for run in runs:
         if run.unlisted is None:
@@ -138,7 +142,7 @@ def _table(runs: list[Run]) -> pa.Table:
     owner = np.repeat(np.arange(len(parts)), [len(rows) for _, _, rows in parts])
     shared: dict[str, list[Any]] = {
         "model": [run.model for run, _, _ in parts],
-        "benchmark": [run.benchmark for run, _, _ in parts],
+        "benchmark": [run.benchmark or None for run, _, _ in parts],
         "metric": [name for _, name, _ in parts],
         "variant": [run.variant for run, _, _ in parts],
         PART_OF: [run.part_of and run.part_of.benchmark for run, _, _ in parts],
@@ -150,16 +154,9 @@ def _table(runs: list[Run]) -> pa.Table:
         if field.name == "run":
             cells = [_run(run.label, row.run) for run, _, rows in parts for row in rows]
         is_counts = field.name == COUNTS
-        columns[field.name] = (
-            pa.array(cells, pa.list_(pa.float64())) if is_counts else to_column(cells)
-        )
-    return pa.table(
-        {
-            name: one
-            for name, one in columns.items()
-            if one.null_count < len(rows) or name == "score"
-        }
-    )
+        columns[field.name] = pa.array(cells, _COUNTS_TYPE) if is_counts else to_column(cells)
+    used = [name for name, one in columns.items() if one.null_count < len(rows) or name == "score"]
+    return pa.table(columns).select(used)
 
 
 def _run(label: str | None, attempt: object) -> str | None:

@@ -62,9 +62,8 @@ def read_battles(sheet: Sheet, columns: Mapping[str, str]) -> Battles | None:
         cells["outcome"] = outcome
         used += [index] if index is not None else []
         for name, names in (("item", _ITEMS), ("benchmark", ("benchmark",))):
-            if (index := find(name, *names)) is not None and not pa.types.is_nested(
-                table.field(index).type
-            ):
+            index = find(name, *names)
+            if index is not None and not pa.types.is_nested(table.field(index).type):
                 cells[name] = _labels(table, index)
                 used.append(index)
             elif name in columns:
@@ -100,16 +99,11 @@ def _holds_numbers(table: pa.Table, index: int) -> bool:
 def _from_winners(winner: pa.ChunkedArray, sides: Mapping[str, pa.ChunkedArray]) -> pa.ChunkedArray:
     """A winner is a side, a tie, or a model's name. Names come first, as a model may be "b"."""
     words = winner.unique().drop_null()
-    shares = pa.array(
-        [VERDICTS.get(normalise_name(word)) for word in words.to_pylist()], pa.float64()
-    )
-    outcome = shares.take(pc.index_in(winner, words))
+    shares = [VERDICTS.get(normalise_name(word)) for word in words.to_pylist()]
+    outcome = pa.array(shares, pa.float64()).take(pc.index_in(winner, words))
     for side, share in (("model_a", 1.0), ("model_b", 0.0)):
         outcome = pc.if_else(pc.equal(winner, sides[side]).fill_null(False), share, outcome)
-    row = pc.index(pc.and_(outcome.is_null(), winner.is_valid()), True).as_py()
-    if row >= 0:
-        problem = (
-            f"the winner {winner[row].as_py()[:60]!r} is not model_a, model_b, tie or either model"
-        )
-        raise CellError(row, problem)
+    if (row := pc.index(pc.and_(outcome.is_null(), winner.is_valid()), True).as_py()) >= 0:
+        word = f"{winner[row].as_py()!r:.60}"
+        raise CellError(row, f"the winner {word} is not model_a, model_b, tie or either model")
     return outcome

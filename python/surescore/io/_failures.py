@@ -19,10 +19,9 @@ def settle_failures(results: Results, failures: str) -> Results:
         scores = pc.if_else(marked, None, scores)
     else:
         missing = pc.and_(scores.is_null(), pc.not_equal(table["item"], WHOLE_BENCHMARK))
-        lacking = table.select(["item", *{"benchmark", "metric"} & {*names}]).filter(missing)
+        rows = table.select(["item", *{"benchmark", "metric"} & {*names}]).filter(missing)
         keys = [
-            (row.get("benchmark") or "", row.get("metric", DEFAULT_METRIC))
-            for row in lacking.to_pylist()
+            (r.get("benchmark") or "", r.get("metric", DEFAULT_METRIC)) for r in rows.to_pylist()
         ]
         worst = {key: _worst(results, *key) for key in dict.fromkeys(keys)}
         filled = pa.array([worst[key] for key in keys], pa.float64())

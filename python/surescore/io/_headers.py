@@ -46,9 +46,7 @@ def check_mapping(columns: Mapping[str, str]) -> dict[str, str]:
 
 
 def known_headers(columns: Mapping[str, str]) -> list[str]:
-    aliases = [
-        name for table in (_ALIASES, _LAST_RESORTS) for row in table.values() for name in row
-    ]
+    aliases = (name for row in (*_ALIASES.values(), *_LAST_RESORTS.values()) for name in row)
     return [*_COLUMNS, *aliases, *columns.values()]
 
 
@@ -80,13 +78,8 @@ def match_headers(headers: Sequence[str], columns: Mapping[str, str]) -> dict[st
             )
     matched = {column: indices[0] for column, indices in found.items() if indices}
     rest = [index for index in range(len(headers)) if index not in matched.values()]
-    if (
-        "score" not in matched
-        and "item" in matched
-        and len(rest) == 1
-        and is_known(headers[rest[0]])
-    ):
-        matched["score"] = rest[0]  # The only other column has a metric's name, such as "wer".
+    if "item" in matched and len(rest) == 1 and is_known(headers[rest[0]]):
+        matched.setdefault("score", rest[0])  # The only other column has a name such as "wer".
     return matched
 
 

@@ -1,6 +1,7 @@
 """Long tables: one score to a row."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
@@ -9,18 +10,17 @@ import pyarrow.compute as pc
 from surescore._base.errors import CellError, InputError
 from surescore._base.files import File, Sheet, UnknownContentError, parse_numbers
 from surescore.io._headers import how_to_map, is_usual_header, match_headers, quote_headers
-from surescore.io._run import warn
-from surescore.io._summaries import without_summaries
+from surescore.io._run import Reading, warn
+from surescore.io._summaries import UNNAMED, without_summaries
 from surescore.io._units import check_percentages
-from surescore.results import Metric, Results
-from surescore.results._columns import LABELS, REQUIRED
+from surescore.results import Results
+from surescore.results._columns import LABELS, REQUIRED, WHOLE_BENCHMARK, refuse, typed
 from surescore.results._known import metric_named
 from surescore.results._metadata import METADATA_KEY
 from surescore.results._metric import DEFAULT_METRIC
 
 # Where a melted table keeps its scores as they were written, under a name that no header has.
 AS_WRITTEN = "\0score"
-_UNNAMED = "(no label)"
 
 
 def is_stored(sheet: Sheet) -> bool:
@@ -39,24 +39,10 @@ def naming_rows(sheet: Sheet) -> Iterator[None]:
 
 
 def read_long(
-    sheet: Sheet,
-    columns: Mapping[str, str],
-    metrics: Mapping[str, Metric],
-    *,
-    file: File | None,
-    sheet_name: str | None,
+    sheet: Sheet, columns: Mapping[str, str], reading: Reading, file: File | None, name: str | None
 ) -> Results:
-    with naming_rows(sheet):
-        return _read(sheet, columns, metrics, file, sheet_name)
-
-
-def _read(
-    sheet: Sheet,
-    columns: Mapping[str, str],
-    metrics: Mapping[str, Metric],
-    file: File | None,
-    sheet_name: str | None,
-) -> Results:
+    """`name` is that of a workbook's sheet, if it has several."""
+    metrics = reading.metrics
     stored = (sheet.table.schema.metadata or {}).get(METADATA_KEY.encode())
     if stored and file is not None and not columns:
         return Results(sheet.table, metrics=metrics)
@@ -65,33 +51,34 @@ def _read(
 
     headers = sheet.table.column_names
     found = match_headers(headers, columns)
-    cells = {name: clean(name, sheet.table.column(index)) for name, index in found.items()}
+    cells = {key: clean(key, sheet.table.column(index)) for key, index in found.items()}
+    if "item" not in cells and _are_totals(cells):
+        cells["item"] = pa.chunked_array([pa.repeat(WHOLE_BENCHMARK, sheet.table.num_rows)])
     if file is not None and "model" not in cells and "item" in cells and "score" in cells:
-        model = sheet_name or _name_of(file)
-        cells = {"model": pa.repeat(model, sheet.table.num_rows)} | cells
+        model = name or _name_of(file)
+        cells = {"model": pa.chunked_array([pa.repeat(model, sheet.table.num_rows)])} | cells
         warn(f"{sheet.source} has no model column, so its model is named {model!r}")
-    for name in reversed(REQUIRED):
-        if name not in cells:
-            raise UnknownContentError(
-                f"no {name} column among {quote_headers(headers)}. {how_to_map(name)}"
-            )
+    for key in (key for key in reversed(REQUIRED) if key not in cells):
+        raise UnknownContentError(
+            f"no {key} column among {quote_headers(headers)}. {how_to_map(key)}"
+        )
     for index, header in enumerate(headers):
         if index not in found.values() and header != AS_WRITTEN:
             while header in cells:
                 header += "_"
-            cells[header] = sheet.table.column(index)
+            column = sheet.table.column(index)
+            is_of_total = header in ("stderr", "n_items")
+            cells[header] = clean(header, column) if is_of_total else column
 
-    defined, header = metrics, headers[found["score"]]
+    defined, meaning = metrics, metric_named(header := headers[found["score"]])
     if not (metrics or stored or "metric" in cells or header == DEFAULT_METRIC):
         if header not in columns.values() and not is_usual_header(header):
-            defined = {header: metric_named(header)}
-        elif (
-            not (meaning := metric_named(header)).direction_assumed or not meaning.higher_is_better
-        ):
+            defined = {header: meaning}
+        elif not (meaning.direction_assumed and meaning.higher_is_better):
             defined = {DEFAULT_METRIC: meaning}
     # A row of totals often has no label. Any other row needs one.
-    is_unnamed = cells["item"].is_null().to_numpy() & (cells["item"].type == pa.string())
-    named = {"item": cells["item"].fill_null(_UNNAMED)} if is_unnamed.any() and not stored else {}
+    keys = [key for key in ("model", "item") if cells[key].null_count and not stored]
+    named = {key: typed(key, cells[key], pa.string()).fill_null(UNNAMED) for key in keys}
     results = Results(
         pa.table(cells | named, metadata={METADATA_KEY: stored} if stored else None),
         metrics=defined,
@@ -108,42 +95,27 @@ def _read(
         return results
     texts = sheet.table.column(AS_WRITTEN if AS_WRITTEN in headers else found["score"])
     table = results.to_arrow()
-    is_blank = is_unnamed & table["score"].is_null().to_numpy()
-    if not (is_data := without_summaries(table, sheet.source) & ~is_blank).all():
-        results = Results(table.filter(is_data))
-    if (is_unnamed & is_data).any():
-        raise CellError(int((is_unnamed & is_data).argmax()), "the item is missing")
-    check_percentages(texts, table, is_data, sheet)
-    _note_marks(results.to_arrow(), sheet.source)
-    return results
+    is_data = without_summaries(table, sheet.source, reading, is_file=file is not None)
+    if "item" in keys:
+        is_data &= ~pc.and_(cells["item"].is_null(), table["score"].is_null()).to_numpy()
+    for key in keys:
+        refuse(pc.and_(cells[key].is_null(), pa.array(is_data)), f"the {key} is missing")
+    check_percentages(texts, table, is_data)
+    return results if is_data.all() else Results(table.filter(is_data))
 
 
-def _note_marks(table: pa.Table, source: str) -> None:
-    """-1 beside 0 and 1 may be a loss, a tie and a win. Beside ratings, it is hardly a score."""
-    scores = table["score"]
-    least = pc.min(scores).as_py()
-    if least not in (-1, -99, -100, -999, -9999):
-        return
-    rest = scores.filter(pc.not_equal(scores, least))
-    n_marks = len(scores) - scores.null_count - len(rest)
-    is_verdict = least == -1 and pc.all(pc.is_in(rest, pa.array([0.0, 1.0]))).as_py()
-    if len(rest) and pc.min(rest).as_py() >= 0 and not (is_verdict and 4 * n_marks > len(rest)):
-        warn(
-            f"{source}: {least:g} counts as a score ({n_marks:,} times), though no other is "
-            "negative. If it means 'not scored', leave those cells empty"
-        )
+def _are_totals(cells: Mapping[str, pa.ChunkedArray]) -> bool:
+    """Whether each model has one score on each benchmark. More would be items without ids."""
+    keys = [key for key in cells if key in (*LABELS, "step")]
+    if not {"model", "benchmark", "score"} <= set(cells):
+        return False
+    labels = pa.table({key: typed(key, cells[key], pa.string()) for key in keys})
+    return bool(labels.group_by(keys).aggregate([]).num_rows == labels.num_rows)
 
 
 def _name_of(file: File) -> str:
     """Runs are often kept as MODEL/results.csv, where the file's name tells nothing apart."""
-    is_generic = file.stem.lower() in (
-        "results",
-        "result",
-        "scores",
-        "predictions",
-        "output",
-        "eval",
-    )
+    is_generic = re.fullmatch("results?|scores|predictions|output|eval", file.stem.lower())
     return file.folder.name if is_generic else file.stem
 
 

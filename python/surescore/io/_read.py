@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import pyarrow.compute as pc
@@ -24,9 +24,10 @@ from surescore.io._battles import BATTLE_HEADERS, read_battles
 from surescore.io._failures import settle_failures
 from surescore.io._formats import FORMATS
 from surescore.io._headers import check_mapping, known_headers, match_headers, quote_headers
-from surescore.io._long import is_stored, read_long
+from surescore.io._long import is_stored, naming_rows, read_long
 from surescore.io._namesakes import tell_apart
 from surescore.io._run import Format, Reading, Run, warn
+from surescore.io._trackers import TRACKER_HEADERS, read_runs, tracker_of
 from surescore.io._units import without_units
 from surescore.io._wide import to_long
 from surescore.results import Battles, Metric, Results
@@ -44,6 +45,8 @@ def read(
     benchmark_items: int | Iterable[str] | None = None,
     format: str | None = None,
     failures: Literal["wrong", "omit"] | None = None,
+    keep: str | Iterable[str] = (),
+    drop: str | Iterable[str] = (),
 ) -> Results | Battles:
     """Read per-item scores, or pairwise battles. The content decides the format.
 
@@ -64,6 +67,9 @@ def read(
     failures
         ``"wrong"`` gives the worst score to an item that could not be scored, and ``"omit"`` leaves
         it out. By default, each harness's own rule holds, and a table's gaps are left out.
+    keep, drop
+        Labels of a table's items, models or benchmarks: those to count though they look like the
+        sum or the mean of the others, and those to leave out.
 
     Returns
     -------
@@ -87,7 +93,9 @@ def read(
     choice("failures", failures, (None, "wrong", "omit"))
     if benchmark_items is not None and not isinstance(benchmark_items, int):
         benchmark_items = list(dict.fromkeys(map(str, benchmark_items)))
-    reading = Reading(check_mapping(columns or {}), metrics or {}, format, benchmark_items)
+    keep, drop = ([one] if isinstance(one, str) else list(map(str, one)) for one in (keep, drop))
+    columns = check_mapping(columns or {})
+    reading = Reading(columns, metrics or {}, format, benchmark_items, keep, drop)
     reader = _Reader(reading)
     is_many = isinstance(source, list | tuple) and not is_records(source)
     for one in source if is_many else [source]:
@@ -108,11 +116,8 @@ def read(
     if unused := [name for name in reading.metrics if name not in results.metrics]:
         raise InputError(f"there is no metric {unused[0]!r}; found {list(results.metrics)}")
     if pc.any(pc.equal(results.to_arrow()["item"], WHOLE_BENCHMARK)).as_py():
-        warn(
-            "some tasks have only a total, so their models cannot be paired by item"
-            + ". lm-eval saves per-item scores with --log_samples"
-            * ("lm-eval" in reader.runs.values())
-        )
+        hint = ". lm-eval saves items with --log_samples" * ("lm-eval" in reader.runs.values())
+        warn(f"some tasks have only a total, so their models cannot be paired by item{hint}")
     return settle_failures(results, failures) if failures else results
 
 
@@ -138,22 +143,18 @@ class _Reader:
         elif isinstance(source, str | os.PathLike):
             self._add_files(find_files(source))
         else:
-            self.tables.append(self._read_sheet(Sheet(frame_to_table(source), "the table"), None))
+            self._add_sheet(Sheet(frame_to_table(source), "the table"), None)
 
     def _add_files(self, files: list[File]) -> None:
         for file in files:
-            file = next(self._main_files(file), file)
+            mains = ((one.main_file(file), one) for one in self._formats)
+            file = next((main for main, one in mains if main and self._is_of(main, one)), file)
             try:
                 self._reading.once(file, functools.partial(self._read_file, file))
             except UnknownContentError as error:
                 if file.is_named:
                     raise
                 warn(f"skipped {error}")
-
-    def _main_files(self, file: File) -> Iterator[File]:
-        for format in self._formats:
-            if (main := format.main_file(file)) and self._is_of(main, format):
-                yield main
 
     def _read_file(self, file: File) -> list[Run]:
         content = Content(file)
@@ -193,38 +194,38 @@ class _Reader:
         return runs
 
     def _read_tables(self, content: Content) -> None:
-        sheets = content.sheets([*known_headers(self._reading.columns), *BATTLE_HEADERS])
+        known = [*known_headers(self._reading.columns), *BATTLE_HEADERS, *TRACKER_HEADERS]
+        sheets = content.sheets(known)
         skipped = []
         for name, sheet in sheets.items():
             try:
-                self.tables.append(
-                    self._read_sheet(sheet, content.file, name if len(sheets) > 1 else None)
-                )
+                self._add_sheet(sheet, content.file, name if len(sheets) > 1 else None)
             except UnknownContentError as error:
                 skipped.append(error)
         if len(skipped) == len(sheets):
-            if self._formats and content.first:
-                raise UnknownContentError(
-                    f"{skipped[0]}. Nor is it a known harness's file; to name one, use --format"
-                )
-            raise skipped[0]
+            hint = ". Nor is it a known harness's file; to name one, use --format"
+            is_json = bool(self._formats and content.first)
+            raise UnknownContentError(f"{skipped[0]}{hint * is_json}")
         for reason in skipped:
             warn(f"skipped {reason}")
 
-    def _read_sheet(
-        self, sheet: Sheet, file: File | None, name: str | None = None
-    ) -> Results | Battles:
-        columns, metrics = self._reading.columns, self._reading.metrics
+    def _add_sheet(self, sheet: Sheet, file: File | None, name: str | None = None) -> None:
+        columns, headers = self._reading.columns, sheet.table.column_names
         if (battles := read_battles(sheet, columns)) is not None:
-            return battles
-        sheet = sheet if file is None or is_stored(sheet) else without_units(sheet)
+            self.tables.append(battles)
+            return
+        is_plain = not is_stored(sheet)
+        if is_plain and self._reading.format != _TABLE and (tracker := tracker_of(headers)):
+            self.runs |= dict.fromkeys(filter(_has_scores, read_runs(sheet, columns)), tracker)
+            return
+        sheet = without_units(sheet) if file and is_plain else sheet
         if long := to_long(sheet, columns, may_lack_ids=file is None):
             sheet, columns = long, {}
-        results = read_long(sheet, columns, metrics, file=file, sheet_name=name)
-        is_file = file is not None and name is None and not is_stored(sheet)
-        if file and is_file and "model" not in match_headers(sheet.table.column_names, columns):
+        with naming_rows(sheet):
+            self.tables.append(results := read_long(sheet, columns, self._reading, file, name))
+        has_model = not is_plain or "model" in match_headers(sheet.table.column_names, columns)
+        if file and name is None and not has_model:
             self.named_by_file.append((file, results))
-        return results
 
 
 def _has_scores(run: Run) -> bool:

@@ -2,8 +2,8 @@
 
 import math
 import warnings
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeGuard
@@ -12,6 +12,7 @@ import numpy as np
 
 from surescore._base.errors import SurescoreWarning
 from surescore._base.files import Content, File
+from surescore._base.secrets import without_secrets
 from surescore.results import Metric
 from surescore.results._columns import WHOLE_BENCHMARK
 from surescore.results._corpus import CORPUS_FUNCTIONS
@@ -85,7 +86,7 @@ class Run:
     metrics: dict[str, Metric] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.model, self.benchmark = str(self.model), str(self.benchmark)
+        self.model, self.benchmark = without_secrets([str(self.model), str(self.benchmark)])
 
     def like(self, benchmark: str) -> "Run":
         """Return an empty run of the same model and settings."""
@@ -113,15 +114,12 @@ class Run:
         error = stderr if is_number(stderr) else None
         if definition.transform == "exp":
             value, error = math.log(value), error and error / value
-        self.add(
-            metric,
-            WHOLE_BENCHMARK,
-            value,
-            weight=1 if definition.aggregate == "ratio" else None,
-            stderr=error,
-            n_items=int(n_items) if is_number(n_items) and n_items > 0 else None,
-            cost=cost if is_number(cost) else None,
+        unit, cost = (
+            1 if definition.aggregate == "ratio" else None,
+            cost if is_number(cost) else None,
         )
+        size = int(n_items) if is_number(n_items) and n_items > 0 else None
+        self.add(metric, WHOLE_BENCHMARK, value, weight=unit, stderr=error, n_items=size, cost=cost)
 
     def has_items(self, metric: str) -> bool:
         return bool(self.scores.get(metric)) and self.scores[metric][0].item != WHOLE_BENCHMARK
@@ -133,9 +131,7 @@ class Run:
         if rows and rows[0].counts is not None:
             counts = np.array([row.counts for row in rows], float)
             return float(CORPUS_FUNCTIONS[definition.aggregate](counts.sum(axis=0)))
-        attempts: dict[str, int] = defaultdict(int)
-        for row in rows:
-            attempts[row.item] += 1
+        attempts = Counter(row.item for row in rows)
         total = weight = 0.0
         for row in rows:
             size = 1 if row.weight is None else row.weight
@@ -148,14 +144,31 @@ class Run:
     def agrees(self, metric: str, reported: float, rounding: float = 1e-6) -> bool:
         return math.isclose(self.figure(metric), reported, rel_tol=1e-4, abs_tol=rounding)
 
-    def check(self, metric: str, reported: object, rounding: float = 1e-6) -> None:
-        """Warn if the harness's own figure is not what its items give."""
-        count = sum(row.score is not None for row in self.scores.get(metric, ()))
-        if count and is_number(reported) and not self.agrees(metric, reported, rounding):
-            warn(
-                f"{self.source}: for {self.model}, the harness reports {self.benchmark} {metric} "
-                f"as {reported:.6g}, but its {count:,} scores give {self.figure(metric):.6g}"
-            )
+    def check(
+        self, metric: str, reported: object, rounding: float = 1e-6, *, size: object = None
+    ) -> None:
+        """Make the score the harness's own figure, unless the file lacks some of `size` items."""
+        rows = [row for row in self.scores.get(metric, ()) if row.score is not None]
+        if not rows or not is_number(reported) or self.agrees(metric, reported, rounding):
+            return
+        ours, attempts = self.figure(metric), Counter(row.item for row in rows)
+        if all(row.weight is None for row in rows):  # It may have averaged attempts, not items.
+            given = self.scores[metric]
+            self.scores[metric] = [replace(row, weight=attempts[row.item]) for row in given]
+            if self.agrees(metric, reported, rounding):
+                return
+            self.scores[metric] = given
+        problem = (
+            f"{self.source}: for {self.model}, the harness reports {self.benchmark} {metric} as "
+            f"{reported:.6g}, but its {len(rows):,} scores give {ours:.6g}"
+        )
+        if is_number(size) and len(self.scores[metric]) < size:
+            warn(f"{problem}. They are only part of the {size:,} that were scored")
+            return
+        warn(f"{problem}. So its total is used, and the scores are the metric '{metric},items'")
+        self.metrics[f"{metric},items"] = self.metric(metric)
+        self.scores |= {metric: [], f"{metric},items": self.scores[metric]}
+        self.add_total(metric, reported, None, len(attempts))
 
 
 @dataclass
@@ -166,10 +179,9 @@ class Reading:
     metrics: Mapping[str, Metric]
     format: str | None
     benchmark_items: int | list[str] | None
+    keep: Collection[str]
+    drop: Collection[str]
     _runs: dict[Path, list[Run]] = field(default_factory=dict)
-
-    def has_read(self, file: File) -> bool:
-        return file.path.resolve() in self._runs
 
     def once(self, file: File, read: Callable[[], Iterable[Run]]) -> list[Run]:
         """A file that is reached twice gives the very same runs, and so counts once."""

@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-from surescore.io._run import Json, Run, warn
+from surescore._base.secrets import without_secrets
+from surescore.io._run import Json, Run, only, warn
 from surescore.results._columns import WHOLE_BENCHMARK
 
 _CANNOT_MATTER = re.compile(
@@ -14,12 +15,8 @@ _CANNOT_MATTER = re.compile(
     r"|(start|end)_time|date|timestamp|device(_map)?|parallelize|\w+_parallel_size|gpus"
     r"|gpu_memory_utilization|trust_remote_code|\w*concurren\w+|\w+_connections|max_retries"
 )
-# A credential cannot change a score either, and must never reach a name.
-_SECRET = re.compile(
-    r"(\w*(api|access|secret|private)_?)?key|(\w*(auth|hf|hub|api|access|bearer|session)_)?token"
-    r"|\w*(secret|password|credential|authorization|header|cookie)\w*"
-)
-_MAY_HOLD_A_SECRET = re.compile(r"://.*[@?]|\bsk-|\bhf_\w{20}|bearer\s", re.IGNORECASE)
+# What may be a secret, or else an id that matters, appears only as a hash.
+_MAY_HOLD_A_SECRET = re.compile(r"://.*\?|\bsk-|(?i:bearer)\s|(?=[A-Za-z]*\d)[A-Za-z\d]{20}")
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")  # In the repr of a function.
 _MAX_VALUE, _NAMES_SHOWN = 48, 3
 
@@ -71,14 +68,8 @@ def _split_benchmark(runs: list[Run]) -> None:
     keys = _differing(tasks)
 
     def labels(keys: list[str]) -> list[str]:
-        return _labels(
-            [
-                {key: one[key] for one, kept in parts for key in kept if key in one}
-                for parts in (
-                    ((a, stated), (b, keys)) for a, b in zip(editions, tasks, strict=True)
-                )
-            ]
-        )
+        pairs = zip(editions, tasks, strict=True)
+        return _labels([only(edition, *stated) | only(task, *keys) for edition, task in pairs])
 
     n_left = _n_clashes(runs, labels(keys), tasks) if keys else 0
     for key in keys[::-1]:  # Keep only the settings that are needed to tell the items apart.
@@ -104,9 +95,9 @@ def _n_clashes(runs: list[Run], labels: list[str], tasks: list[_Flat]) -> int:
 
 def _flat(settings: Mapping[Any, Any], prefix: str = "") -> _Flat:
     flat: _Flat = {}
-    for name, value in settings.items():
+    for name, value in without_secrets(settings).items():
         word = str(name).lower().replace("-", "_")
-        if value in (None, "", [], {}) or _CANNOT_MATTER.fullmatch(word) or _SECRET.fullmatch(word):
+        if value in (None, "", [], {}) or _CANNOT_MATTER.fullmatch(word):
             continue
         if isinstance(value, list) and any(isinstance(one, dict) for one in value):
             value = dict(enumerate(value))
@@ -140,8 +131,13 @@ def _labels(settings: list[_Flat]) -> list[str]:
     return [f" ({', '.join(label)})" if label else "" for label in shown]
 
 
+def label_of(settings: Json) -> str:
+    parts = [f"{key}={_short(value)}" for key, value in sorted(_flat(settings).items())]
+    return f" ({', '.join(parts)})" if parts else ""
+
+
 def _short(value: str) -> str:
-    if re.fullmatch(r"[0-9a-f]{32,}", value):
+    if re.fullmatch(r"[0-9a-f]{40,}", value):  # A commit, as git shortens it.
         return value[:8]
     is_plain = value.isprintable() and not _MAY_HOLD_A_SECRET.search(value)
     if is_plain and len(value) <= _MAX_VALUE:

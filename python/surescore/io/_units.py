@@ -43,33 +43,23 @@ def without_units(sheet: Sheet) -> Sheet:
     return dataclasses.replace(sheet, table=sheet.table.slice(1), lines=sheet.lines[1:])
 
 
-def check_percentages(
-    texts: pa.ChunkedArray, table: pa.Table, is_data: NDArray[np.bool_], sheet: Sheet
-) -> None:
+def check_percentages(texts: pa.ChunkedArray, table: pa.Table, is_data: NDArray[np.bool_]) -> None:
     """Beside 85%, which is 0.85, a plain 90 has most likely lost its sign."""
     if not pa.types.is_string(texts.type) or not pc.any(pc.match_substring(texts, "%")).as_py():
         return
-    is_percent = pc.match_substring(texts, "%").fill_null(False)
-    largest = max(pc.max(table["score"].filter(is_percent)).as_py() or 0, 1)
-    is_large = pc.and_(pc.invert(is_percent), pc.greater(table["score"], largest)).fill_null(False)
-    keys = [name for name in ("model", "benchmark", "metric") if name in table.column_names]
+    is_percent, scores = pc.match_substring(texts, "%").fill_null(False), table["score"]
+    is_large = pc.greater(scores, max(pc.max(scores.filter(is_percent)).as_py() or 0, 1))
     rows = pa.array(np.arange(len(table)), mask=~is_data)
-    marks = table.select(["item", *keys])
-    for name, chosen in (("percent", is_percent), ("large", is_large)):
-        marks = marks.append_column(name, pc.if_else(chosen, rows, None))
+    marks = {"a": pc.if_else(is_large, rows, None), "b": pc.if_else(is_percent, rows, None)}
+    keys = {name: table[name] for name in ("benchmark", "metric") if name in table.column_names}
 
-    def mixed(keys: list[str]) -> list[tuple[int, int]]:
-        found = marks.group_by(keys).aggregate([("large", "min"), ("percent", "min")])
-        both = found.select(["large_min", "percent_min"]).drop_null().to_pydict()
-        return sorted(zip(*both.values(), strict=True))
+    def mixed(axis: str) -> list[tuple[int, int]]:
+        groups = pa.table(marks | keys | {axis: table[axis]}).group_by([axis, *keys])
+        both = groups.aggregate([("a", "min"), ("b", "min")]).select(["a_min", "b_min"])
+        return sorted(zip(*both.drop_null().to_pydict().values(), strict=True))
 
-    if found := mixed(keys):
-        large, percent = found[0]
-        problem = (
-            f"the score {texts[large].as_py()[:40]!r} has no percent sign, but "
-            f"{texts[percent].as_py()[:40]!r} has. Write them on one scale"
-        )
-        # On a leaderboard, each item is a benchmark and may have a scale of its own.
-        if len(found) < 2 or mixed(["item", *keys[1:]]):
-            raise CellError(large, problem)
-        warn(f"{sheet.where(large)}: {problem}")
+    # On a leaderboard, each item is a benchmark and may have a scale of its own.
+    if (found := mixed("model")) and (len(found) < 2 or mixed("item")):
+        large, percent = (f"{texts[row].as_py()!r:.40}" for row in found[0])
+        problem = f"the score {large} has no percent sign, but {percent} has"
+        raise CellError(found[0][0], f"{problem}. Write them on one scale")

@@ -1,5 +1,6 @@
 """Wide tables: a column of scores for each model, or for each item."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -15,6 +16,11 @@ from surescore.results._columns import typed
 from surescore.results._known import is_known, loss_in
 
 _INDEX_HEADERS = ("column 1", "Unnamed: 0", "index", "__index_level_0__")
+# Headers of numbers that describe a model or an item.
+_SIZE = re.compile(
+    r"(?i)^(n|num|#)([\W_]|$)|(^|[\W_])(size|param(eter)?s|flops|tokens|words|length|year|date|rank"
+    r"|difficulty)([\W_]+([bmkt]|\(.*\)))?$"
+)
 _MAX_BENCHMARKS = 100
 _REPEATED_BY = ("benchmark", "metric", "run", "variant", "step")
 
@@ -37,11 +43,10 @@ def to_long(sheet: Sheet, columns: Mapping[str, str], *, may_lack_ids: bool) -> 
         down, across = ("model", "item") if "model" in ids else ("item", "model")
         rest = [i for i in range(len(headers)) if i not in (*found.values(), *indexes)]
         scores = {
-            i: cells for i in rest if (cells := _scores(table.column(i), headers[i])) is not None
+            i: cells for i in rest if (cells := as_scores(table.column(i), headers[i])) is not None
         }
-        # Beside columns of shares, the others are sizes, counts and the like.
-        shares = {i: cells for i, cells in scores.items() if _are_shares(cells)}
-        scores = shares if len(shares) > max(len(scores) / 2, 1) else scores
+        sizes = [i for i in scores if _SIZE.search(headers[i]) and pc.max(scores[i]).as_py() > 1]
+        scores = {i: cells for i, cells in scores.items() if i not in sizes} or scores
         if across == "model" and not may_lack_ids and all(is_known(headers[i]) for i in scores):
             across = "metric"  # One model's scores, such as "wer" and "cer".
         keys = pa.table({name: ids[name] for name in (down, *_REPEATED_BY) if name in ids})
@@ -79,7 +84,7 @@ def to_long(sheet: Sheet, columns: Mapping[str, str], *, may_lack_ids: bool) -> 
     return Sheet(pa.table(long), sheet.source, None if sheet.lines is None else sheet.lines[rows])
 
 
-def _scores(column: pa.ChunkedArray, header: str) -> pa.ChunkedArray | None:
+def as_scores(column: pa.ChunkedArray, header: str) -> pa.ChunkedArray | None:
     """The column as numbers, or None if it is text. A stray word among numbers is an error."""
     try:
         numbers = typed(header, clean(f"score of {header}", column), pa.float64())
@@ -91,7 +96,3 @@ def _scores(column: pa.ChunkedArray, header: str) -> pa.ChunkedArray | None:
     except InputError:
         return None
     return numbers if numbers.null_count < len(numbers) else None
-
-
-def _are_shares(cells: pa.ChunkedArray) -> bool:
-    return bool(pc.min(cells).as_py() >= 0 and pc.max(cells).as_py() <= 1)

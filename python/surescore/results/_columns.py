@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from surescore._base.arrays import Floats
 from surescore._base.checks import Bounds
 from surescore._base.errors import CellError, InputError
+from surescore._base.secrets import without_secrets
 from surescore.results._corpus import CORPUS_FUNCTIONS
 from surescore.results._metric import Metric
 
@@ -35,6 +36,11 @@ def standardise(table: pa.Table) -> pa.Table:
     table = pa.table({name: typed(name, table[name], _TYPES.get(name)) for name in names})
     for name in ("model", "item"):
         refuse(table[name].is_null(), f"the {name} is missing")
+    for name in {"model", "variant", "benchmark"}.intersection(names):
+        given = table[name].unique()
+        if not given.equals(shown := pa.array(without_secrets(given.to_pylist()), pa.string())):
+            column = shown.take(pc.index_in(table[name], given))
+            table = table.set_column(names.index(name), name, column)
     if "weight" in names:
         weight = table["weight"]
         unusable = pc.or_(pc.less(weight, 0), pc.is_inf(weight))

@@ -11,6 +11,8 @@ from surescore._base.checks import Bounds
 from surescore.results._metric import Metric
 
 SHARE, POSITIVE, PERPLEXITY, _ANY = (0.0, 1.0), (0.0, None), (1.0, None), None
+PER_UNIT = Metric(higher_is_better=False, aggregate="ratio")  # Such as bits per byte.
+PER_TOKEN = Metric(higher_is_better=False, aggregate="ratio", transform="exp")  # A perplexity.
 # Whether higher is better, the bounds of one item's score, and the names without their separators.
 _TABLE: tuple[tuple[bool, Bounds | None, str], ...] = (
     (
@@ -77,6 +79,12 @@ def _words(name: str) -> tuple[str, ...]:
 
 def is_known(name: str) -> bool:
     return "".join(_words(name)) in _KNOWN
+
+
+def ends_in_metric(name: str) -> bool:
+    """Whether a name such as ``"best_val_loss"`` or ``"test score"`` is a metric's."""
+    last = _words(name)[-1:]
+    return is_known(name) or any(map(is_known, last)) or name.lower().endswith("score")
 
 
 def loss_in(label: str) -> str | None:

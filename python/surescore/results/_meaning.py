@@ -31,12 +31,14 @@ _Labels = Callable[[str], tuple[Indices, list[str]]]
 class Meaning(NamedTuple):
     """One benchmark's metric, and what its scores leave in doubt.
 
-    `other_scale` names the items of a leaderboard that cannot be averaged with the rest.
+    `other_scale` names the items of a leaderboard that cannot be averaged with the rest, and
+    `other_models` the few models, or a wide table's counts, that are far above models of shares.
     """
 
     metric: Metric
     doubts: tuple[str, ...] = ()
     other_scale: tuple[str, ...] = ()
+    other_models: tuple[str, ...] = ()
 
 
 def settle(table: pa.Table, metrics: Mapping[str, Metric]) -> dict[tuple[str, str], Meaning]:
@@ -46,7 +48,7 @@ def settle(table: pa.Table, metrics: Mapping[str, Metric]) -> dict[tuple[str, st
         for name in ("benchmark", "metric")
         if name in table.column_names
     }
-    groups = [({}, np.arange(len(table)))]
+    groups: list[tuple[dict[str, str], Indices]] = [({}, np.arange(len(table)))]
     if keys:
         numbered = pa.table(keys | {"row": groups[0][1]})
         found = numbered.group_by(list(keys), use_threads=False).aggregate([("row", "list")])
@@ -91,7 +93,11 @@ def _meaning(
 
     is_open = metric.aggregate == "mean" and not (metric.transform or metric.bounds)
     if not is_open or metric.full_mark or is_within(scores, SHARE) or scores.min() < 0:
-        return Meaning(_with_scale(name, metric, scores, scores[~is_total]))
+        doubts = _marks(scores) if is_open else ()
+        return Meaning(_with_scale(name, metric, scores, scores[~is_total]), doubts)
+    if may_be_board and (others := _far_above_shares(scores, *labels("model"))):
+        usual = scores[~np.isin(labels("model")[0], list(others))]
+        return Meaning(_with_scale(name, metric, usual, usual), other_models=tuple(others.values()))
     if may_be_board and (others := _on_another_scale(scores, metric, *labels("item"))):
         is_usual = ~np.isin(labels("item")[0], list(others))
         metric = _with_scale(name, metric, scores[is_usual], scores[is_usual])
@@ -113,6 +119,7 @@ def _with_scale(name: str, metric: Metric, scores: Floats, items: Floats) -> Met
         mark = metric.full_mark or metric.ceiling or (1.0 if is_rate else None)
         return replace(metric, full_mark=mark)
     if metric.full_mark is not None:
+        bounds: Bounds | None
         bounds = (0.0, metric.full_mark)
         return replace(metric, bounds=bounds if is_within(scores, bounds) else None)
     if metric.aggregate != "mean" or not is_within(scores, _PERCENT):
@@ -181,6 +188,27 @@ def _on_another_scale(
     return found if found and scores[np.isin(item, list(found))].max() > _FAR else {}
 
 
+def _far_above_shares(scores: Floats, model: Indices, names: list[str]) -> dict[int, str]:
+    n_positive, n_large, n_far = (np.bincount(model, scores > least) for least in (0, 1, _FAR))
+    is_far, is_share = 2 * n_far > n_positive, (n_large == 0) & (n_positive > 0)
+    is_clear = is_share.sum() > is_far.sum() and not n_large[~is_far].any()
+    return {int(at): names[at] for at in np.flatnonzero(is_far & is_clear)}
+
+
+def _marks(scores: Floats) -> tuple[str, ...]:
+    """-1 beside 0 and 1 may be a loss, a tie and a win. Beside ratings, it is hardly a score."""
+    if (least := scores.min(initial=0)) not in (-1, -99, -100, -999, -9999):
+        return ()
+    n_marks = len(scores) - len(rest := scores[scores != least])
+    is_verdict = least == -1 and np.isin(rest, SHARE).all() and 4 * n_marks > len(rest)
+    if not len(rest) or rest.min() < 0 or is_verdict:
+        return ()
+    return (
+        f"{least:g} counts as a score ({n_marks:,} times), though no other is negative. If it "
+        "means 'not scored', leave those cells empty",
+    )
+
+
 def _doubts(scores: Floats, labels: _Labels, *, are_totals: bool) -> tuple[str, ...]:
     """Look for shares beside far larger scores: those of other models, or a few strays."""
     model, names = labels("model")
@@ -193,13 +221,17 @@ def _doubts(scores: Floats, labels: _Labels, *, are_totals: bool) -> tuple[str, 
     # Totals of weak models on a scale of 100 can be below 1, but then others lie close above.
     gap = 10 if are_totals else 2
     is_mixed = is_share.any() and 2 < means.max() <= 100
-    if is_mixed and means[is_large].min() > gap * means[is_share].max():
+    has_strays = (n_large == n_far) & (2 * n_far <= n_small)
+    if (
+        is_mixed
+        and not has_strays[is_large].all()
+        and means[is_large].min() > gap * means[is_share].max()
+    ):
         small, large = (sorted(np.array(names, object)[at]) for at in (is_share, is_large))
         return (
             f"the scores of {listed(small)} are at most 1, and those of {listed(large)} are far "
             "higher. If these are different scales, the comparison is wrong: put them on one",
         )
-    has_strays = (n_large == n_far) & (2 * n_far <= n_small)
     if len(strays := np.flatnonzero(has_strays[model] & (scores > 1))):
         (item, items), at = labels("item"), strays[0]
         return (

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from surescore._base.caching import cached_property
 from surescore._base.errors import InputError
 from surescore._base.files import replacing
+from surescore._base.secrets import without_secrets
 from surescore.results import _metadata
 from surescore.results._columns import check_weights, fits, standardise
 from surescore.results._known import metric_named
@@ -38,7 +39,8 @@ class Results:
         name if that is a known one, such as ``wer`` or ``loss``, and is otherwise assumed. If the
         table has no ``metric`` column, a single definition names all of its rows.
     provenance
-        JSON data on how the scores were made: one record, or one for each source.
+        JSON data on how the scores were made: one record, or one for each source. Secrets, such as
+        API keys, are taken out of it, and out of the names of models, variants and benchmarks.
 
     Examples
     --------
@@ -67,7 +69,7 @@ class Results:
         names = _distinct(table, "metric") if "metric" in table.column_names else [DEFAULT_METRIC]
         self._metrics = {name: definitions.get(name) or metric_named(name) for name in names}
         check_weights(table, self._metrics)
-        self._document = _metadata.encode(self._metrics, records)
+        self._document = _metadata.encode(self._metrics, without_secrets(records))
         self._table = table.replace_schema_metadata({METADATA_KEY: self._document})
 
     @classmethod

@@ -1,9 +1,7 @@
 """From a task's file or Python objects to plain records."""
 
 import ast
-import codecs
 import functools
-import io
 import itertools
 import json
 import os
@@ -12,20 +10,15 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from surescore._base.errors import InputError
 from surescore._base.extras import require
-from surescore._base.files import Content, File, loads, normalise_name, read_text
-from surescore._base.files._json import AS_WRITTEN
-from surescore._base.files._limits import MAX_BYTES, check_size
+from surescore._base.files import Content, File, normalise_name, read_text
 
 Source = str | os.PathLike[str] | Iterable[Any]
 Split = Literal["paragraph", "line", "file"]
 
 _TEXT_SUFFIXES = {".txt", ".text", ".md", ".rst", ".raw", ".tokens"}
-_STREAMED_FROM = 2**23  # Bytes on disk.
-_SAMPLE_BYTES = 2**16
 _normalised = functools.lru_cache(maxsize=1024)(normalise_name)
 
 
@@ -48,29 +41,22 @@ def read_records(
         import datasets
 
         return _from_objects(datasets.load_from_disk(str(path)))
-    suffix = _uncompressed(source).suffix.lower()
-    is_large = path.is_file() and path.stat().st_size >= _STREAMED_FROM
-    if split is not None or suffix in _TEXT_SUFFIXES:
-        if is_large and split != "file" and _utf8_sample(path):
-            return _from_lines(_lines(path), source, split)
-        if not (text := read_text(source)).strip():
-            raise InputError(f"{source} is empty")
-        if split == "file":
-            return [Record({"text": text}, f"{source}, line 1")]
-        return list(_from_lines(text.split("\n"), source, split))
-    if is_large and path.suffix.lower() == ".parquet":
-        return _from_parquet(path)
-    is_lines = suffix in (".jsonl", ".ndjson")
-    if (
-        is_large
-        and (sample := _utf8_sample(path)).startswith("{")
-        and (is_lines or "}\n{" in sample)
-    ):
-        return _from_json_lines(path)
-    rows, sheet = Content(File(path)).rows_as_written(list(expected))
-    if not sheet.table.num_rows:
-        raise InputError(f"{source} has no items")
-    return [Record(row, sheet.where(index)) for index, row in enumerate(rows)]
+    if split == "file":
+        text = read_text(source)
+        records = iter([Record({"text": text}, f"{source}, line 1")] * bool(text.strip()))
+        is_large = False
+    else:
+        is_large = (content := Content(File(path))).is_large
+        if split or _uncompressed(source).suffix.lower() in _TEXT_SUFFIXES:
+            lines = (line.decode().removesuffix("\n") for line in content.lines())
+            records = _from_lines(lines, source, split)
+        else:
+            records = itertools.starmap(Record, content.rows_as_written(list(expected)))
+    if is_large:
+        return records
+    if not (listed := list(records)):
+        raise InputError(f"{source} is empty, so it has no items")
+    return listed
 
 
 def is_saved_dataset(path: Path) -> bool:
@@ -110,33 +96,7 @@ def parse_list(cell: str) -> object:
 
 def _uncompressed(path: str | os.PathLike[str]) -> Path:
     path = Path(path)
-    return path.with_suffix("") if path.suffix in (".gz", ".bz2", ".zst") else path
-
-
-def _utf8_sample(path: Path) -> str:
-    """Return the start of a file if it is plain UTF-8. Any other needs reading whole."""
-    try:
-        with pa.input_stream(path) as stream:
-            sample = stream.read(_SAMPLE_BYTES)
-        text = codecs.getincrementaldecoder("utf-8-sig")().decode(sample)
-    except (OSError, UnicodeDecodeError):
-        return ""
-    return "" if "\0" in text else text.lstrip()
-
-
-def _lines(path: Path) -> Iterator[str]:
-    with io.TextIOWrapper(pa.input_stream(path), "utf-8-sig", "surrogateescape") as file:
-        for number in itertools.count(1):
-            try:
-                line = file.readline(MAX_BYTES + 1)
-                line.encode()
-            except (OSError, UnicodeEncodeError) as error:
-                problem = error if isinstance(error, OSError) else "the text is not valid UTF-8"
-                raise InputError(f"{path}, line {number}: {problem}") from None
-            if not line:
-                return
-            check_size(len(line), f"{path}, line {number}")
-            yield line.removesuffix("\n")
+    return path.with_suffix("") if path.suffix in (".gz", ".bz2", ".xz", ".zst") else path
 
 
 def _from_lines(lines: Iterable[str], source: object, split: Split | None) -> Iterator[Record]:
@@ -145,24 +105,6 @@ def _from_lines(lines: Iterable[str], source: object, split: Split | None) -> It
         for piece in ([line] for line in run) if split == "line" else [list(run)]:
             text = "\n".join(line for _, line in piece)
             yield Record({"text": text}, f"{source}, line {piece[0][0]}")
-
-
-def _from_json_lines(path: Path) -> Iterator[Record]:
-    for number, line in enumerate(_lines(path), 1):
-        if line.strip():
-            row = loads(line.encode(), str(path), number, AS_WRITTEN)
-            if not isinstance(row, dict):
-                raise InputError(f"{path}, line {number}: each line must be a JSON object")
-            yield Record(row, f"{path}, line {number}")
-
-
-def _from_parquet(path: Path) -> Iterator[Record]:
-    try:
-        with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
-            rows = (row for batch in file.iter_batches(256) for row in batch.to_pylist())
-            yield from (Record(row, f"{path}, row {n}") for n, row in enumerate(rows, 1))
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        raise InputError(f"{path}: the Parquet data is damaged or cut short ({error})") from None
 
 
 def _from_objects(source: Any) -> list[Record] | Iterator[Record]:

@@ -3,7 +3,6 @@
 from surescore._base.files._atomic import replacing
 from surescore._base.files._columns import Columns
 from surescore._base.files._frames import frame_to_table, is_records
-from surescore._base.files._json import loads
 from surescore._base.files._json_stream import Lazy
 from surescore._base.files._limits import check_cells
 from surescore._base.files._numbers import VERDICTS, is_number_text, parse_numbers
@@ -26,7 +25,6 @@ __all__ = [
     "frame_to_table",
     "is_number_text",
     "is_records",
-    "loads",
     "normalise_name",
     "parse_numbers",
     "read_table",

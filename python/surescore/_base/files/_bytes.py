@@ -1,11 +1,10 @@
 """From a path to UTF-8: compression, size, encodings and line ends."""
 
 import bz2
-import codecs
 import contextlib
 import gzip
 import io
-import itertools
+import json
 import lzma
 import re
 import sys
@@ -31,19 +30,10 @@ _COMPRESSIONS: dict[bytes, tuple[str, Callable[[IO[bytes]], Any]]] = {
     rb"\x28\xb5\x2f\xfd": ("zstd", zstd.open),
 }
 _CHUNK_BYTES = 2**24
-# UTF-32 comes first, because its little-endian mark begins with UTF-16's.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-# The detector's names, and Python's. It takes "£5" or "7B±1" for Central European text, so it is
-# not asked to tell one Latin code page from another.
-_CODE_PAGES = {"windows-1251": "Windows-1251", "Shift_JIS": "cp932"}
-_WESTERN = "Windows-1252"
-_SAMPLE_LINES, _SAMPLE_BYTES = 2000, 2**17  # The detector reads only about 2 MB a second.
+# Damaged UTF-8 and the code pages of other scripts have these, and Western text does not.
+_NOT_WESTERN = re.compile(
+    rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}|[\xc0-\xff]{4}|(?:[\x81-\x9f].){3}"
+)
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip archive or a spreadsheet workbook",
     b"\xd0\xcf\x11\xe0": "an old Office document",
@@ -54,16 +44,9 @@ _OTHER_FORMATS = {
 }
 
 
-def read_bytes(path: Path) -> bytes:
-    """Read a file or a pipe, and decompress it."""
-    with path.open("rb") as file:
-        _limits.check_size(path.stat().st_size, path)
-        return decompress(_read_bounded(file, path), path)
-
-
 def decompress(data: bytes, path: Path) -> bytes:
     with decompressing(file := io.BytesIO(data), path) as stream:
-        return data if stream is file else _read_bounded(stream, path)
+        return data if stream is file else read_bounded(stream, path)
 
 
 @contextlib.contextmanager
@@ -82,78 +65,30 @@ def decompressing(file: IO[bytes], path: Path) -> Iterator[IO[bytes]]:
     yield file
 
 
-def to_utf8(data: bytes, source: str) -> bytes:
+def to_utf8(data: bytes, source: str, lines_before: int = 0) -> bytes:
     """Return the text as UTF-8 with no byte order mark, and with ``\\n`` ending every line."""
     for signature, kind in _OTHER_FORMATS.items():
-        if data.startswith(signature):
+        if data.startswith(signature) and not lines_before:
             raise InputError(f"{source} is {kind}. Save it as text, such as CSV")
-    encoding = _declared_encoding(data)
-    if encoding is None and b"\0" in data:
-        line = data.count(b"\n", 0, data.index(b"\0")) + 1
+    try:
+        data = data.decode(json.detect_encoding(data)).encode()
+    except UnicodeDecodeError as error:
+        line = lines_before + data.count(b"\n", 0, error.start) + 1
+        problem = f"{source}, line {line}: the text is not valid {error.encoding}"
+        if b"\0" in data or _NOT_WESTERN.search(data):
+            raise InputError(f"{problem}. Save it as UTF-8") from None
+        # Excel's plain CSV. Detectors of encodings misread short files, even valid UTF-8.
+        data = data.decode("cp1252", "replace").encode()
+        warnings.warn(f"{problem}, so it was read as Windows-1252", SurescoreWarning, stacklevel=2)
+    if b"\0" in data:
+        line = lines_before + data.count(b"\n", 0, data.index(b"\0")) + 1
         raise InputError(f"{source}, line {line}: found a NUL byte, so this is not a text file")
-    if encoding is not None or not data.isascii():
-        data = _decode(data, encoding, source).encode()
     return re.sub(rb"\r\r?\n|\r", b"\n", data) if b"\r" in data else data
 
 
-def _read_bounded(stream: IO[bytes], path: Path) -> bytes:
+def read_bounded(stream: IO[bytes], path: Path) -> bytes:
     whole = io.BytesIO()
     while chunk := stream.read(_CHUNK_BYTES):
         _limits.check_size(whole.tell() + len(chunk), path)
         whole.write(chunk)
     return whole.getvalue()
-
-
-def _declared_encoding(data: bytes) -> str | None:
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows as a zero byte beside each Latin letter.
-    even, odd = data[0:200:2], data[1:200:2]
-    if odd.count(0) > len(odd) / 2 and 0 not in even:
-        return "utf-16-le"
-    if even.count(0) > len(even) / 2 and 0 not in odd:
-        return "utf-16-be"
-    return None
-
-
-def _decode(data: bytes, encoding: str | None, source: str) -> str:
-    try:
-        return data.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-    if encoding is not None or _is_damaged_utf8(data, guess := _code_page(data)):
-        raise InputError(
-            f"{source}, line {line}: the text is not valid {encoding or 'utf-8'}. Save it as UTF-8"
-        )
-    text = data.decode(guess, "replace") if guess == _WESTERN else _decode(data, guess, source)
-    warnings.warn(
-        f"{source}, line {line}: the text is not UTF-8, so the file was read as {guess}. "
-        "That is a guess; if names look wrong, save the file as UTF-8",
-        SurescoreWarning,
-        stacklevel=2,
-    )
-    return text
-
-
-def _code_page(data: bytes) -> str:
-    try:
-        from chardetng_py import EncodingDetector
-    except ImportError:  # It is not required where it has no wheel.
-        return _WESTERN
-    lines = itertools.filterfalse(bytes.isascii, io.BytesIO(data))
-    sample = b"".join(itertools.islice(lines, _SAMPLE_LINES))
-    sample = re.sub(
-        rb"([\0-\x7f]{16})[\0-\x7f]+([\0-\x7f]{16})", rb"\1\2", sample
-    )  # For long lines.
-    detector = EncodingDetector()
-    detector.feed(sample[:_SAMPLE_BYTES], last=len(sample) <= _SAMPLE_BYTES)
-    return _CODE_PAGES.get(detector.guess(tld=None, allow_utf8=False), _WESTERN)
-
-
-def _is_damaged_utf8(data: bytes, guess: str) -> bool:
-    # Other scripts form some valid UTF-8 by chance, which Western text does not.
-    valid = data.decode("utf-8", "ignore")
-    n_valid, n_ascii = len(valid.encode()), len(valid.encode("ascii", "ignore"))
-    by_chance = 0 if guess == _WESTERN else len(data) - n_valid
-    return n_valid - n_ascii > by_chance

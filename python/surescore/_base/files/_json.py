@@ -1,8 +1,9 @@
 """JSON and JSON Lines."""
 
+import codecs
 import io
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -23,10 +24,6 @@ AS_WRITTEN = json.JSONDecoder(
 )
 
 
-def document_to_sheet(document: Any, source: str, expected: Collection[str]) -> Sheet:
-    return Sheet(to_table(find_records(document, source, expected), source), source)
-
-
 def lines_to_sheet(data: bytes, source: str) -> Sheet:
     ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
     starts, ends = np.append(0, ends + 1), np.append(ends, len(data))
@@ -34,23 +31,21 @@ def lines_to_sheet(data: bytes, source: str) -> Sheet:
     table = _parse_regular(data, starts[filled], ends[filled], source)
     if table is not None:
         return Sheet(table, source, filled + 1)
-    numbers, records = zip(*parse_lines(data, source), strict=True)
+    numbers, records = zip(*parse_lines(io.BytesIO(data), source), strict=True)
     return Sheet(to_table(records, source), source, np.array(numbers))
 
 
 def parse_lines(
-    data: bytes, source: str, decoder: json.JSONDecoder = _USUAL
+    lines: Iterable[bytes], source: str, decoder: json.JSONDecoder = _USUAL
 ) -> Iterator[tuple[int, dict[str, Any]]]:
-    for number, line in enumerate(io.BytesIO(data), 1):
+    for number, line in enumerate(lines, 1):
         if line.strip():
             yield number, _parse_line(line.rstrip(), source, number, decoder)
 
 
 def is_json_lines(data: bytes) -> bool:
-    first, _, rest = data.strip().partition(b"\n")
-    return (
-        first.startswith(b"{") and first.rstrip().endswith(b"}") and rest.lstrip()[:1] not in b"},"
-    )
+    first, _, rest = data.removeprefix(codecs.BOM_UTF8).strip().partition(b"\n")
+    return first[:1] == b"{" and first.rstrip()[-1:] == b"}" and rest.lstrip()[:1] not in b"},"
 
 
 def _parse_regular(
@@ -104,30 +99,24 @@ def loads(data: bytes, source: str, first_line: int = 1, decoder: json.JSONDecod
 def find_records(document: Any, source: str, expected: Collection[str]) -> list[dict[str, Any]]:
     """Accept a list of records, an object around one, an object of columns, or a lone record."""
     if isinstance(document, list):
-        for index, record in enumerate(document):
+        for index, record in enumerate(document, 1):
             if not isinstance(record, dict):
-                raise UnknownContentError(
-                    f"{source}, row {index + 1}: each row must be a JSON object"
-                )
+                raise UnknownContentError(f"{source}, row {index}: each row must be a JSON object")
         return document
     values = list(document.values())
-    if isinstance(names := document.get("columns"), list) and isinstance(
-        document.get("data"), list
-    ):
-        rows_fit = all(isinstance(row, list) and len(row) == len(names) for row in document["data"])
-        if rows_fit:  # As pandas writes with orient="split".
-            return [dict(zip(map(str, names), row, strict=True)) for row in document["data"]]
-    lists = [value for value in values if _is_record_list(value)]
-    if len(lists) == 1 and count_expected(lists[0][0], expected) >= count_expected(
-        document, expected
-    ):
+    names, data = document.get("columns"), document.get("data")
+    if isinstance(names, list) and isinstance(data, list):  # As pandas writes with orient="split".
+        rows_fit = all(isinstance(row, list) and len(row) == len(names) for row in data)
+        if rows_fit:
+            return [dict(zip(map(str, names), row, strict=True)) for row in data]
+    # Of several lists, such as one of scores and one of models, the best match holds the table.
+    lists = [(count_expected(one[0], expected), one) for one in values if _is_record_list(one)]
+    most = max([count_expected(document, expected), *(count for count, _ in lists)])
+    if len(best := [one for count, one in lists if count == most]) == 1:
         # What the wrapper says once, such as the model's name, holds for each record.
-        shared = {
-            name: value
-            for name, value in document.items()
-            if count_expected([name], expected) and isinstance(value, str)
-        }
-        return [shared | record for record in lists[0]]
+        texts = {name: value for name, value in document.items() if isinstance(value, str)}
+        shared = {name: text for name, text in texts.items() if count_expected([name], expected)}
+        return [shared | record for record in best[0]]
     if values and all(isinstance(value, dict) for value in values):  # As pandas writes by default.
         if not count_expected(document, expected):  # Keyed by names, not by columns.
             if count_expected(values[0], expected):

@@ -18,7 +18,6 @@ PARQUET_MAGIC = b"PAR1"
 
 def parse_parquet(data: bytes, source: str) -> Sheet:
     with _opening(data, source) as file:
-        _limits.check_shape(file.metadata.num_rows, file.metadata.num_columns, source)
         _check_expansion(data, file.metadata, source)
         table = file.read()
         table.validate(full=True)  # Arrow's reader takes on trust that text is UTF-8.
@@ -31,14 +30,13 @@ def parquet_columns(data: Path | bytes, source: str) -> list[str]:
 
 
 def parquet_records(
-    data: Path | bytes, columns: Sequence[str], source: str
+    data: Path | bytes, source: str, columns: Sequence[str] = ()
 ) -> Iterator[dict[str, Any]]:
-    """Read only some columns, or fields such as ``doc.id``, a few rows at a time."""
-    with _opening(data, source) as file:
-        _limits.check_shape(file.metadata.num_rows, file.metadata.num_columns, source)
+    """Read a few rows at a time, of all columns, or of some, or of fields such as ``doc.id``."""
+    with _opening(data, source, buffer_size=2**20, pre_buffer=False) as file:
         _check_expansion(data, file.metadata, source, columns)
-        for batch in file.iter_batches(64, columns=columns):
-            yield from batch.to_pylist()
+        for batch in file.iter_batches(64, columns=columns or None):
+            yield from Sheet(batch, source).to_python(batch)
 
 
 @contextlib.contextmanager
@@ -58,6 +56,7 @@ def _check_expansion(
     data: Path | bytes, metadata: pq.FileMetaData, source: str, columns: Sequence[str] = ()
 ) -> None:
     """A few kilobytes can stand for terabytes: long lists, or long texts that are stored once."""
+    _limits.check_shape(metadata.num_rows, metadata.num_columns, source)
     groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
     total = 0
     for index in range(metadata.num_columns):

@@ -13,7 +13,7 @@ from typing import IO
 
 from surescore._base.errors import InputError
 from surescore._base.files import _limits
-from surescore._base.files._bytes import DAMAGE, decompress, decompressing, read_bytes
+from surescore._base.files._bytes import DAMAGE, decompress, decompressing, read_bounded
 
 if sys.version_info >= (3, 14):
     import tarfile
@@ -56,9 +56,12 @@ class File:
         return Path(os.path.abspath(self.path)).parent if self.archive is None else self.path.parent  # noqa: PTH100
 
     def read(self) -> bytes:
-        if self.archive is None:
-            return read_bytes(self.path)
-        return decompress(self.archive[self.path.parent][self.path.name], self.path)
+        """Read a file, a pipe or an archive's member, decompressed."""
+        if self.archive is not None:
+            return self.archive[self.path.parent][self.path.name]
+        with self.path.open("rb") as file:
+            _limits.check_size(self.path.stat().st_size, self.path)
+            return decompress(read_bounded(file, self.path), self.path)
 
     @contextlib.contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -76,6 +79,10 @@ class File:
             if path.is_file() if self.archive is None else name in self.archive.get(folder, ()):
                 return replace(self, path=path, is_named=True)
         return None
+
+    def subfolders(self) -> list[Path]:
+        known = self.archive or self.path.parent.glob("*/")
+        return sorted(one for one in known if one.parent == self.path.parent)
 
     def neighbours(self, ending: str, folder: Path | None = None) -> list["File"]:
         """List the other files whose stems end in this way, in the same folder or in another."""
@@ -149,25 +156,17 @@ def _naming_damage(path: Path) -> Iterator[None]:
 
 def unpack(data: bytes, path: Path) -> dict[str, bytes]:
     """Read the regular files of a zip or tar archive into memory. Nothing is written to disk."""
-    members: dict[str, bytes] = {}
-    with _naming_damage(path):
-        if data.startswith(ZIP_MAGIC):
-            with _open_zip(data) as archive:
-                entries = [entry for entry in archive.infolist() if not entry.is_dir()]
-                _check_count(len(entries), path)
-                _limits.check_size(sum(entry.file_size for entry in entries), path)
-                for entry in entries:
-                    with archive.open(entry) as stream:  # Never past the size that was checked.
-                        members[entry.filename] = stream.read(entry.file_size + 1)
-            return members
-        total = 0
-        with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as tape:
-            for count, member in enumerate(tape, 1):
-                total += member.size
-                _check_count(count, path)
-                _limits.check_size(total, path)
-                if member.isfile() and (content := tape.extractfile(member)):
-                    members[member.name] = content.read()
+    if data.startswith(ZIP_MAGIC):
+        names = [name for name in zip_names(data, path) if not name.endswith("/")]
+        _check_count(len(names), path)
+        return dict(zip(names, zip_members(data, names, path, are_held=True), strict=True))
+    members, total = {}, 0
+    with _naming_damage(path), tarfile.open(fileobj=io.BytesIO(data), mode="r:") as tape:
+        for count, member in enumerate(tape, 1):
+            _check_count(count, path)
+            _limits.check_size(total := total + member.size, path)
+            if member.isfile() and (content := tape.extractfile(member)):
+                members[member.name] = content.read()
     return members
 
 
@@ -176,13 +175,16 @@ def zip_names(archive: Path | bytes, path: Path) -> list[str]:
         return list(dict.fromkeys(opened.namelist()))
 
 
-def zip_members(archive: Path | bytes, names: Iterable[str], path: Path) -> Iterator[bytes]:
+def zip_members(
+    archive: Path | bytes, names: Iterable[str], path: Path, *, are_held: bool = False
+) -> Iterator[bytes]:
     """Read some members of a zip archive, one at a time."""
     with _naming_damage(path), _open_zip(archive) as opened:
         entries = [opened.getinfo(name) for name in names]
-        _limits.check_streamed(sum(entry.file_size for entry in entries), path)
+        check = _limits.check_size if are_held else _limits.check_streamed
+        check(sum(entry.file_size for entry in entries), path)
         for entry in entries:
-            _limits.check_record(entry.file_size, path)
+            _limits.check_record(0 if are_held else entry.file_size, path)
             with opened.open(entry) as stream:  # Never past the size that was checked.
                 yield stream.read(entry.file_size + 1)
 

@@ -1,17 +1,20 @@
 """Excel workbooks. Each sheet becomes delimited text, so titles and blank rows read as there."""
 
 import csv
+import datetime
 import io
 import re
 import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+from xlfmt import format_value
+
 from surescore._base.errors import InputError
 from surescore._base.files._delimited import parse_delimited
-from surescore._base.files._display import exact_text, shown_text
 from surescore._base.files._limits import check_cells, check_shape, check_size
 from surescore._base.files._sheet import Sheet
 from surescore._base.files._sources import unpack
@@ -71,11 +74,13 @@ def _rows(sheet: Any, xml: bytes, as_shown: bool) -> Iterator[list[str]]:
     merges = defaultdict(list)
     for letters, top, bottom in _MERGED.findall(xml):
         merges[int(top)].append((column_index_from_string(letters.decode()) - 1, int(bottom)))
-    to_text = shown_text if as_shown else exact_text
     spanning: dict[int, tuple[str, int]] = {}
     sheet.reset_dimensions()  # Some programs write wrong ones.
     for number, cells in enumerate(sheet.iter_rows(), 1):
-        row = ["" if one.value is None else to_text(one.value, one.number_format) for one in cells]
+        row = [
+            "" if one.value is None else _text(one.value, one.number_format, as_shown)
+            for one in cells
+        ]
         spanning = {column: span for column, span in spanning.items() if span[1] >= number}
         for column, (text, _) in spanning.items() if any(row) else ():
             row += [""] * (column + 1 - len(row))
@@ -84,3 +89,13 @@ def _rows(sheet: Any, xml: bytes, as_shown: bool) -> Iterator[list[str]]:
             at: (row[at], bottom) for at, bottom in merges.get(number, ()) if at < len(row)
         }
         yield row
+
+
+def _text(value: object, pattern: str, as_shown: bool) -> str:
+    if not as_shown:  # Every digit, and the percent sign, which tells the scale.
+        is_percent = type(value) in (int, float) and pattern.endswith("%")
+        return f"{Decimal(repr(value)).scaleb(2):f}%" if is_percent else str(value)
+    if pattern == "General" and type(value) in (int, float):  # As in a column wide enough.
+        return f"{value:.15g}"
+    is_formatted = isinstance(value, int | float | datetime.date | datetime.time)
+    return str(format_value(value, pattern)).strip() if is_formatted else str(value)

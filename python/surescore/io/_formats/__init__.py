@@ -5,11 +5,13 @@ from surescore.io._formats import (
     _evalplus,
     _every_eval_ever,
     _hal,
+    _harbor,
     _helm,
     _inspect,
     _lighteval,
     _lm_eval,
     _mt_bench,
+    _promptfoo,
     _swe_bench,
     _tau_bench,
     _terminal_bench,
@@ -17,6 +19,6 @@ from surescore.io._formats import (
 
 _MODULES = (
     *(_lm_eval, _lighteval, _inspect, _helm, _every_eval_ever, _evalplus, _bfcl, _mt_bench),
-    *(_swe_bench, _terminal_bench, _tau_bench, _hal),
+    *(_swe_bench, _terminal_bench, _harbor, _tau_bench, _hal, _promptfoo),
 )
 FORMATS = {module.FORMAT.name.lower().replace(" ", "-"): module.FORMAT for module in _MODULES}

@@ -40,7 +40,7 @@ def _read(content: Content, reading: Reading) -> list[Run]:
     for result, run, name in results:
         score, spread = result["score_details"]["score"], result["score_details"].get("uncertainty")
         if run.has_items(name):
-            run.check(name, score, rounding=0.0005)
+            run.check(name, score, rounding=0.0005, size=(spread or {}).get("num_samples"))
         elif not _is_unknown(result, score):
             error = ((spread or {}).get("standard_error") or {}).get("value")
             run.add_total(name, score, error, (spread or {}).get("num_samples"))
@@ -57,9 +57,8 @@ def _results(content: Content, runs: dict[str, Run]) -> Iterator[tuple[Json, Run
         name = config.get("metric_name") or config.get("metric_id")
         if converted := _CONVERTED.fullmatch(benchmark):
             benchmark = converted[3]
-            name = ",".join(
-                [converted[1], *(converted[2] or "").split(), *filter(None, [converted[4]])]
-            )
+            parts = [converted[1], *(converted[2] or "").split(), converted[4]]
+            name = ",".join(filter(None, parts))
         name = name or (described if described and " " not in described else "score")
         generation = result.get("generation_config") or {}
         run = runs.get(benchmark) or Run(

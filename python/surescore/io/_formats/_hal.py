@@ -46,11 +46,13 @@ def _read(content: Content, reading: Reading) -> list[Run]:
     size = max(size, len(passed))
     for item, one in passed.items():
         run.add_pass(_METRIC, item, one, ran=True, cost=cost / size if is_number(cost) else None)
-    if size > len(passed):
-        run.unlisted = size, 0.0
     if is_number(reported := results.get(_METRIC)):
         share = reported / (100 if reported > 1 else 1)  # AppWorld's is a percentage.
-        run.check(_METRIC, share * size / len(passed), rounding=0.0005)
+        if not run.agrees(_METRIC, share * size / len(passed), rounding=0.0005):
+            run.check(_METRIC, share, rounding=0.0005)
+            return [run]
+    if size > len(passed):
+        run.unlisted = size, 0.0
     return [run]
 
 

@@ -1,32 +1,46 @@
 """Inspect logs, as JSON or as an ``.eval`` archive."""
 
 import contextlib
+import math
 import re
-from collections.abc import Iterable
+import statistics
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 from surescore._base.files import Content, check_cells
-from surescore.io._run import Format, Json, Reading, Run, only, warn, without
-from surescore.io._settings import digest
+from surescore.io._run import Format, Json, Reading, Run, Score, is_number, only, warn, without
+from surescore.io._settings import digest, label_of
 from surescore.results import Metric
-from surescore.results._known import metric_named
+from surescore.results._known import PER_TOKEN, metric_named
 
 _HEADERS = ("header.json", "_journal/start.json")  # An unfinished log has only the second.
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 _HOUSEKEEPING = re.compile(
     r"log_\w+|max_(samples|tasks|subprocesses|sandboxes|dataset_memory)|epochs\w*|\w+_on_(error|fail)"
-    r"|sandbox_cleanup|score_display|sample_shuffle|trace"
+    r"|sandbox_cleanup|score_display|sample_shuffle|trace|limit|sample_id"
 )
 # The ids and labels of a log, and the settings that have another place in a Run.
 _NOT_OPTIONS = (
     *("eval_set_id", "eval_id", "run_id", "task_id", "created", "task_display_name", "tags"),
     *("task", "task_registry_name", "task_args", "task_args_passed", "task_version", "dataset"),
     *("solver", "solver_args", "solver_args_passed", "scorers", "metrics", "config", "viewer"),
-    *("model", "model_args", "model_base_url", "model_generate_config"),
+    *("model", "model_args", "model_base_url", "model_generate_config", "shards"),
+    *("headline_metric", "task_description"),
 )
-_PER_TOKEN = Metric(higher_is_better=False, aggregate="ratio", transform="exp")
 _PER_SEQUENCE = Metric(higher_is_better=False, transform="exp")
+_MEANS = ("perplexity_per_token", "accuracy", "mean", "all")
+# From a sample's scores, how many of them are passes, and the k in a name such as "pass_at_5".
+_REDUCERS: dict[str, Callable[[list[float], int, int], float]] = {
+    "max": lambda scores, *_: max(scores),
+    "min": lambda scores, *_: min(scores),
+    "median": lambda scores, *_: statistics.median(scores),
+    **dict.fromkeys(("mode", "majority"), lambda scores, *_: statistics.mode(scores)),
+    "at_least": lambda _, right, k: float(right >= k),
+    "pass_at": lambda all_, right, k: 1 - math.comb(len(all_) - right, k) / math.comb(len(all_), k),
+    "pass_k": lambda all_, right, k: math.comb(right, k) / math.comb(len(all_), k),
+}
 _SPREADS = re.compile(r"std\w*|var|bootstrap_std\w*|\w+_stderr|ci(_\w+)?")
 
 
@@ -53,33 +67,85 @@ def _read(content: Content, reading: Reading) -> list[Run]:
     options = (metric.get("params") or metric.get("options") or {} for metric in metrics)
     cluster = next((one["cluster"] for one in options if one.get("cluster")), None)
     n_samples = _add_samples(run, samples, lone, cluster, content.size_on_disk)
-    if 0 < n_samples < (results.get("total_samples") or 0):
-        warn(f"{content.source} holds {n_samples:,} of {results['total_samples']:,} samples")
-    for scorer in scorers:
-        if not n_samples:
-            _add_totals(
-                run, scorer, log, is_reduced=len({one.get("reducer") for one in scorers}) > 1
-            )
-        elif scorer.get("reducer") in (None, "mean"):
-            for name, value in _headlines(run, scorer).items():
-                run.check(name, value)
-        else:
-            warn(f"{content.source}: epochs are kept as runs, not reduced by {scorer['reducer']}")
+    if (size := results.get("total_samples") or 0) > n_samples > 0:
+        warn(f"{content.source} holds {n_samples:,} of {size:,} samples")
+    if not results:  # A run that was cut short has only what its task declared.
+        scorers = [
+            {"scorer": scorer, "name": key or scorer, "reducer": reducer, "metrics": {}}
+            for scorer, _, key in (name.partition("/") for name in run.scores)
+            for reducer in (log["eval"].get("config") or {}).get("epochs_reducer") or [None]
+        ]
+    declared, has_samples = log["eval"].get("headline_metric") or {}, bool(n_samples)
+    wanted = {"name": declared.get("score")} | only(declared, "scorer", "reducer")
+    scorers.sort(key=lambda one: declared.get("metric") not in (None, *one["metrics"]))
+    scorers.sort(key=lambda one: any(v not in (None, one.get(k)) for k, v in wanted.items()))
+    names = [_settle(run, one, log, size * (n_samples < size), has_samples) for one in scorers]
+    run.scores = {name: run.scores.get(name, []) for name in (*names, *run.scores)}
     return [run]
+
+
+def _settle(run: Run, scorer: Json, log: Json, size: int, has_samples: bool) -> str:
+    """Give one entry of the results its metrics, and return the name of the foremost."""
+    name, figures = scorer["name"], {k: one.get("value") for k, one in scorer["metrics"].items()}
+    if name not in run.scores and scorer.get("scorer") not in (None, name):
+        name = f"{scorer['scorer']}/{name}"
+    suffix = "" if scorer.get("reducer") in (None, "mean") else f",{scorer['reducer']}"
+    if suffix and name in run.scores:
+        run.scores[name + suffix] = _reduced(run.scores[name], scorer["reducer"])
+    mean = next((key for key in _MEANS if key in figures), None)
+    labels = {key: f"{name}/{key}{suffix}" for key in figures if not _SPREADS.fullmatch(key)}
+    labels |= only({mean: name + suffix, "perplexity_per_seq": f"{name}_per_seq"}, *labels)
+    if mean == "perplexity_per_token":
+        run.metrics |= {name + suffix: PER_TOKEN, f"{name}_per_seq": _PER_SEQUENCE}
+    elif mean == "accuracy" and metric_named(name).higher_is_better:
+        run.metrics[name + suffix] = metric_named(name, True)
+    declared = (log["eval"].get("headline_metric") or {}).get("metric")
+    if (first := next((key for key in (declared, mean, *labels) if key in labels), None)) is None:
+        return str(name + suffix)
+    if labels[first] not in run.scores and is_number(figures[first]):  # A mean by another name?
+        for own in (one for one in run.scores if one.startswith(name) and one.endswith(suffix)):
+            if run.agrees(own, figures[first]):
+                return own
+    epochs = (log["eval"].get("config") or {}).get("epochs") or 1
+    count = scorer.get("scored_samples") or (log["results"].get("completed_samples") or 0) / epochs
+    error = figures.get("stderr", figures.get("bootstrap_stderr", figures.get("bootstrap_std")))
+    for key, label in labels.items():
+        if run.scores.get(label):
+            run.check(label, figures[key], size=size)
+        elif key == first or not has_samples:
+            spread = error if key == mean or len(labels) == 1 else None
+            run.add_total(label, figures[key], spread, count, _cost(log.get("stats") or {}))
+    return labels[first]
+
+
+def _reduced(rows: list[Score], reducer: str) -> list[Score]:
+    """Give each sample one score for all its epochs, or none at all by an unknown reducer."""
+    kind, k = re.findall(r"^(.*?)(?:_(\d+))?$", reducer)[0]
+    epochs: dict[str, list[Score]] = {}
+    for row in rows if kind in _REDUCERS else ():
+        epochs.setdefault(row.item, []).append(row)
+    reduced = []
+    for own in epochs.values():
+        scores, score = [row.score for row in own if row.score is not None], None
+        if len(scores) >= (int(k) if kind.startswith("pass") else 1):
+            score = _REDUCERS[kind](scores, sum(one >= 1 for one in scores), int(k or 1))
+        if kind == "majority" and 2 * scores.count(score or 0) <= len(own):
+            score = None
+        cost = sum(row.cost or 0 for row in own) or None
+        reduced.append(replace(own[0], score=score, run=None, cost=cost, counted_as_wrong=None))
+    return reduced
 
 
 def _run(source: str, log: Json) -> Run:
     spec, plan = log["eval"], log.get("plan") or {}
     package, _, task = spec["task"].rpartition("/")
     solver = spec.get("solver")
-    if solver and (arguments := spec.get("solver_args")):
-        solver += f" ({', '.join(f'{name}={arguments[name]}' for name in sorted(arguments))})"
     config = {k: v for k, v in (spec.get("config") or {}).items() if not _HOUSEKEEPING.fullmatch(k)}
     return Run(
         source,
         spec["model"],
         task,
-        variant=solver,
+        variant=solver and solver + label_of(spec.get("solver_args") or {}),
         label=spec.get("run_id"),
         retry=(spec["task_id"], str(spec.get("created"))) if spec.get("task_id") else None,
         is_finished=log.get("status") == "success",
@@ -114,7 +180,7 @@ def _add_samples(run: Run, samples: Iterable[Json], lone: str, cluster: Any, n_b
             value, terms = score["value"], score.get("metadata") or {}
             if "perplexity" in name and terms.get("num_tokens") and "sum_log_probs" in terms:
                 # The value is a loss, and the metrics come from these terms.
-                run.metrics |= {name: _PER_TOKEN, f"{name}_per_seq": _PER_SEQUENCE}
+                run.metrics |= {name: PER_TOKEN, f"{name}_per_seq": _PER_SEQUENCE}
                 nats, n_tokens = -terms["sum_log_probs"], terms["num_tokens"]
                 values |= {name: (nats, n_tokens), f"{name}_per_seq": nats / n_tokens}
             elif isinstance(value, dict):
@@ -125,50 +191,12 @@ def _add_samples(run: Run, samples: Iterable[Json], lone: str, cluster: Any, n_b
         found.append((sample["id"], cells, values))
         check_cells(len(found) * len(names), n_bytes, run.source)
     for name in names:
-        odd = []
         for item, cells, values in found:
             value, weight = one if isinstance(one := values.get(name), tuple) else (one, None)
-            run.add(name, item, number := _number(value), weight=weight, **cells)
-            odd += [value] * (number is None and value is not None)
-        if odd:
-            warn(f"{run.source}: {len(odd):,} {name} scores are no numbers: {odd[0]!r:.40}")
+            is_odd = (number := _number(value)) is None and value is not None  # Inspect counts 0.
+            score = 0 if is_odd else number
+            run.add(name, item, score, weight=weight, counted_as_wrong=is_odd or None, **cells)
     return len(found)
-
-
-def _headlines(run: Run, scorer: Json) -> Json:
-    """Find the figures that are means of the samples, by our names for them."""
-    name, figures = scorer["name"], {k: one.get("value") for k, one in scorer["metrics"].items()}
-    if name not in run.scores and scorer.get("scorer") not in (None, name):
-        name = f"{scorer['scorer']}/{name}"
-    if "perplexity_per_token" in figures:
-        run.metrics |= {name: _PER_TOKEN, f"{name}_per_seq": _PER_SEQUENCE}
-        per_sequence = figures.get("perplexity_per_seq")
-        return {name: figures["perplexity_per_token"], f"{name}_per_seq": per_sequence}
-    if "accuracy" in figures and (own := metric_named(name)).higher_is_better:
-        run.metrics[name] = metric_named(name, True) if own.direction_assumed else own
-    mean = figures.get("accuracy", figures.get("mean"))
-    return {} if mean is None else {name: mean}
-
-
-def _add_totals(run: Run, scorer: Json, log: Json, *, is_reduced: bool) -> None:
-    figures = {name: one.get("value") for name, one in scorer["metrics"].items()}
-    epochs = (log["eval"].get("config") or {}).get("epochs") or 1
-    n_completed = (log.get("results") or {}).get("completed_samples") or 0
-    size = scorer.get("scored_samples") or n_completed / epochs
-    suffix = (
-        f",{scorer['reducer']}"
-        if is_reduced and scorer.get("reducer") not in (None, "mean")
-        else ""
-    )
-    error = figures.get("stderr", figures.get("bootstrap_stderr", figures.get("bootstrap_std")))
-    totals = _headlines(run, scorer) or {
-        f"{scorer['name']}/{key}": one
-        for key, one in figures.items()
-        if not _SPREADS.fullmatch(key)
-    }
-    for name, value in totals.items():
-        own = error if len(totals) == 1 else None
-        run.add_total(name + suffix, value, own, size, _cost(log.get("stats") or {}))
 
 
 def _cost(record: Json) -> float | None:
@@ -191,7 +219,7 @@ def _number(value: Any) -> float | None:
     if isinstance(value, str):
         value = _GRADES.get(value, _WORDS.get(value.lower(), value))
     with contextlib.suppress(TypeError, ValueError):
-        return float(value)
+        return number if math.isfinite(number := float(value)) or value != str(value) else None
     return None
 
 

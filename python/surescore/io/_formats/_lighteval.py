@@ -116,23 +116,26 @@ def _add_details(run: Run, file: File, summary: Json, task: str) -> list[Run]:
     content, n_seen = Content(file), Counter[str]()
     run.source, is_new = content.source, "doc" in content.column_names
     found: dict[str, list[Logged]] = {}
-    for row in content.columns_of(
-        ["doc.id", "doc.query", "metric"] if is_new else ["example", "metrics"]
-    ):
+    wanted = ["doc.id", "doc.query", "metric"] if is_new else ["example", "metrics"]
+    rows = list(content.columns_of(wanted))
+    splits = _config(summary, task).get("evaluation_splits") or ()  # Each numbers its items from 0.
+    ids = {row["doc"].get("id") for row in rows if is_new} - {None, ""}
+    for row in rows:
         doc = row["doc"] if is_new else {"query": row["example"]}
         item, text = doc.get("id"), digest(doc.get("query"))
-        if item in (None, ""):  # The rows are shuffled, so only its text identifies an item.
-            n_seen[text] += 1
-            item = f"{text}/{n_seen[text]}"
+        if len(splits) > 1 or len(ids) < len(rows):  # The rows are shuffled, so only text tells.
+            item = f"{item}/{text}" if item else text
+            n_seen[item] += 1
+            item += f"/{n_seen[item]}"
         values = row["metric" if is_new else "metrics"]
-        for name, value in (
-            ast.literal_eval(values) if isinstance(values, str) else values
-        ).items():
+        values = ast.literal_eval(values) if isinstance(values, str) else values
+        for name, value in values.items():
             found.setdefault(name, []).append((item, text, _value(value)))
     reported = summary.get("results", {}).get(task, {})
+    size = _config(summary, task).get("effective_num_docs")
     for name, logged in found.items():
         _define(run, summary, task, name)
-        add_logged(run, name, logged, reported.get(name))
+        add_logged(run, name, logged, reported.get(name), size)
     if not summary:
         warn(f"{run.source} has no results file, so its model is named {run.model!r}")
     return [_add_totals(run, summary, task)]

@@ -55,10 +55,8 @@ def _read(content: Content, reading: Reading) -> list[Run]:
         names = [name for name in summary["results"] if f"_{task}".endswith(f"_{name}")]
         run = _run(content, summary, max(names, key=len, default=task), time)
     else:
-        summary, run = (
-            {},
-            Run(content.source, file.folder.name.replace("__", "/"), task, label=time),
-        )
+        summary = {}
+        run = Run(content.source, file.folder.name.replace("__", "/"), task, label=time)
         warn(f"{content.source} has no results file beside it, so its model is named {run.model!r}")
     return _add_samples(run, content, summary)
 
@@ -126,7 +124,7 @@ def _add_samples(run: Run, content: Content, summary: Json) -> list[Run]:
                 found.setdefault(_label(name, kind), []).append(entry)
     for label, logged in found.items():
         define(run, label, _direction(summary, task, label))
-        add_logged(run, label, logged, reported.get(label))
+        add_logged(run, label, logged, reported.get(label), _size(summary, task))
     if (size := _size(summary, task)) and size != len(n_seen):
         warn(f"{content.source} holds {len(n_seen):,} items, but the run scored {size:,}")
     _add_totals(run, summary)

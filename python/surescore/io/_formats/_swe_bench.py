@@ -59,9 +59,8 @@ def _run(content: Content, model: str, split: str | None = None) -> Run:
     for parent, name in itertools.pairwise(folders):
         if name in (*_SIZES, "multimodal") and (name != "test" or parent == "evaluation"):
             split = split or name
-    return Run(
-        content.source, model, "swe-bench", edition={"split": split}, metrics={_METRIC: SHARE}
-    )
+    edition = {"split": split}
+    return Run(content.source, model, "swe-bench", edition=edition, metrics={_METRIC: SHARE})
 
 
 def _add_instances(run: Run, entries: Json) -> Run:

@@ -30,9 +30,7 @@ def _read(content: Content, reading: Reading) -> list[Run]:
     beside, folder = content.file.beside("run_metadata"), content.file.folder.name
     metadata = Content(beside).first if beside else {}
     if not beside:
-        warn(
-            f"{content.source} has no run_metadata.json beside it, so its model is named {folder!r}"
-        )
+        warn(f"{content.source} has no run_metadata.json, so its model is named {folder!r}")
     names = [metadata.get("agent_name"), metadata.get("model_name")]
     run = Run(
         content.source,

@@ -10,17 +10,11 @@ from surescore._base.extras import MissingExtraError
 from surescore.io._counts import TEXT_METRICS, as_columns, count_classes, count_texts
 from surescore.io._run import Run, Score, is_number, warn
 from surescore.results import Metric
-from surescore.results._known import metric_named
+from surescore.results._known import PER_TOKEN, PER_UNIT, metric_named
 
-_PERPLEXITY = Metric(higher_is_better=False, aggregate="ratio", transform="exp")
-_RATIOS = {
-    **dict.fromkeys(("perplexity", "ppl", "word_perplexity", "byte_perplexity"), _PERPLEXITY),
-    "bits_per_byte": Metric(higher_is_better=False, aggregate="ratio"),
-}
-_OF_CLASSES: dict[str, tuple[Any, ...]] = {
-    "mcc": ("mcc",),
-    "f1": ("f1", "macro_f1", "weighted_f1"),
-}
+_PERPLEXITIES = ("perplexity", "ppl", "word_perplexity", "byte_perplexity")
+_RATIOS = dict.fromkeys(_PERPLEXITIES, PER_TOKEN) | {"bits_per_byte": PER_UNIT}
+_OF_CLASSES: dict[str, list[Any]] = {"mcc": ["mcc"], "f1": ["f1", "macro_f1", "weighted_f1"]}
 
 # The item, the hash of its content, and what was logged.
 Logged = tuple[object, str | None, Any]
@@ -33,8 +27,10 @@ def define(run: Run, label: str, higher_is_better: object) -> None:
     run.metrics[label] = known or metric_named(name, stated)
 
 
-def add_logged(run: Run, label: str, logged: Sequence[Logged], reported: object) -> bool:
-    """Add the items of a defined metric, or return False if they do not give a score."""
+def add_logged(
+    run: Run, label: str, logged: Sequence[Logged], reported: object, size: object
+) -> None:
+    """Add the items of a defined metric, if they give a score. The run scored `size` of them."""
     name, defined = label.partition(",")[0], run.metrics[label]
     values, ours = [value for _, _, value in logged], None
     with contextlib.suppress(TypeError, ValueError, LookupError):
@@ -44,8 +40,8 @@ def add_logged(run: Run, label: str, logged: Sequence[Logged], reported: object)
                 run.metrics[label] = dataclasses.replace(defined, aggregate="mean")
             for (item, content, _), (score, weight) in zip(logged, terms, strict=True):
                 run.add(label, item, score, weight=weight, item_hash=content)
-            run.check(label, reported)
-            return True
+            run.check(label, reported, size=size)
+            return
         # A task may bring its own function under a usual name. The harness's figure shows which.
         for metric, columns in _corpus_readings(run, name, values):
             run.metrics[label] = metric
@@ -54,7 +50,7 @@ def add_logged(run: Run, label: str, logged: Sequence[Logged], reported: object)
                 for i, (item, content, _) in enumerate(logged)
             ]
             if not is_number(reported) or run.agrees(label, reported):
-                return True
+                return
             ours = run.figure(label) if ours is None else ours
     run.scores.pop(label, None)
     run.metrics[label] = defined
@@ -63,7 +59,6 @@ def add_logged(run: Run, label: str, logged: Sequence[Logged], reported: object)
     if ours is not None:
         problem = f"is given as {reported:.6g}, but its usual definition gives {ours:.6g}"
     warn(f"{run.source}: {label} {problem}, so {outcome}")
-    return False
 
 
 def _is_pair(name: str, value: object) -> bool:
