@@ -1,283 +1,92 @@
-"""How often do `compare`'s 95% intervals hold the truth, and how often do its tests cry wolf?
+"""Search for the design on which each default 95% interval, or test at 0.05, does worst.
 
-Run ``python -m benchmarks.coverage``. Pass/fail scores of one model are enumerated exactly; the
-rest are simulated. The peer is ``scipy.stats.bootstrap`` at its default, BCa, over the items.
+Run ``python -m benchmarks.coverage [CALL ...]``. For each call it draws designs at random, climbs
+from the worst towards worse ones, and measures the last again on fresh data, without its luck.
 """
 
 import argparse
-import dataclasses
-import itertools
 import warnings
-from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 
-from surescore import Metric, Results
-from surescore._inference import Options, estimate_differences, estimate_scores
-from surescore._panel import Panel
-from surescore._panel._runs import seed_variances
+from benchmarks.coverage_designs import CALLS
 
-ALPHA = 0.05
-FIGURES = ("score", "width", "difference", "false")
-SIZES = (15, 30, 100, 1000)
-ACCURACIES = (0.02, 0.5, 0.95)
-CLUSTER_COUNTS = (8, 20, 100)
-MEANS = {"normal": 0.0, "exponential": 1.0, "lognormal": np.exp(0.5)}
-SEED_SPREADS = (0.0, 0.02, 0.1)  # Standard deviations of a seed's accuracy.
-RATIOS = {
-    "bits per byte": Metric(aggregate="ratio"),
-    "perplexity": Metric(aggregate="ratio", transform="exp"),
-}
-BATCH = 100  # Data sets that share one draw of the cluster sizes.
-OPEN = (None, None)
+RANDOM_DESIGNS, CLIMBS, FINALISTS, FINAL_TRIALS = 30, 20, 4, 20
 
 
-class Skewed(NamedTuple):
-    """Two ways to draw scores with the same mean."""
+class Design:
+    """A point in a unit cube, whose sides a call names as it needs them. 0 is the easy end."""
 
-    risky: Callable
-    steady: Callable
-    mean: float
-    bounds: tuple | None
+    def __init__(self, seed, sides=(), is_easy=False):
+        self.seed, self.sides, self.is_easy, self.chosen = seed, dict(sides), is_easy, {}
+        self.rng = np.random.default_rng(seed)  # For what all its data sets share, such as sizes.
+        self._sides = np.random.default_rng([seed, 1])
 
+    def between(self, name, easy, hard):
+        """On a log scale if both ends are positive, and whole if both are."""
+        at = self._side(name)
+        value = easy * (hard / easy) ** at if min(easy, hard) > 0 else easy + (hard - easy) * at
+        self.chosen[name] = round(value, None if type(easy) is type(hard) is int else 3)
+        return self.chosen[name]
 
-def _judge(rng, size):
-    return np.where(rng.random(size) < 0.03, 1, 8 + (rng.random(size) < 0.75))
+    def pick(self, name, *options):
+        self.chosen[name] = options[min(int(self._side(name) * len(options)), len(options) - 1)]
+        return self.chosen[name]
 
+    def moved(self, rng):
+        steps = rng.normal(0, 0.3, len(self.sides)) * (rng.random(len(self.sides)) < 0.4)
+        return Design(self.seed, zip(self.sides, np.clip([*self.sides.values()] + steps, 0, 1)))
 
-def _near_eight(rng, size):
-    return 7.5 + rng.random(size) - 7 * (rng.random(size) < 0.01)
-
-
-def _ratings(rng, size):
-    return 1 + rng.binomial(9, 0.7, size)
-
-
-def _alike(name, *parameters):
-    return 2 * [lambda rng, size: getattr(rng, name)(*parameters, size)]
-
-
-JUDGE = Skewed(_judge, lambda rng, size: 8 + (rng.random(size) < 0.5175), 8.5175, (1, 10))
-NEAR_EIGHT = Skewed(_near_eight, lambda rng, size: 7.43 + rng.random(size), 7.93, (0, 10))
-SKEWED = {
-    "ratings of 8 or 9, with 3% at 1": (JUDGE, 50),
-    "the same, with the bounds inferred": (JUDGE._replace(bounds=None), 50),
-    "scores near 8, with 1% 7 lower": (NEAR_EIGHT, 100),
-    "the same, with no bounds": (NEAR_EIGHT._replace(bounds=None), 100),
-    "Beta(0.05, 2)": (Skewed(*_alike("beta", 0.05, 2), 0.05 / 2.05, (0, 1)), 30),
-    "lognormal with sigma 2, no bounds": (Skewed(*_alike("lognormal", 0, 2), np.exp(2), None), 30),
-    "ordinary ratings from 1 to 10": (Skewed(_ratings, _ratings, 7.3, (1, 10)), 200),
-    "the same, with `bounds=(None, None)`": (Skewed(_ratings, _ratings, 7.3, OPEN), 200),
-}
+    def _side(self, name):
+        return 0.0 if self.is_easy else self.sides.setdefault(name, self._sides.random())
 
 
-def seeded(rng):
-    return Options(confidence_level=1 - ALPHA, n_resamples=199, seed=int(rng.integers(2**31)))
+def measure(call, design, trials, rng):
+    """Return the worst figure's error rate, and the first one's width over an oracle's.
+
+    A trial gives a list of figures. Each is an interval with its truth, or says if a test erred.
+    """
+    design.rng = np.random.default_rng(design.seed)
+    trial = call(design)
+    rates, width = [], np.nan
+    for place, figures in enumerate(zip(*(trial(rng) for _ in range(trials)), strict=True)):
+        if isinstance(figures[0], tuple):
+            estimate, low, high, truth = np.array(figures, float).T
+            figures = ~((low <= truth + 1e-12) & (truth - 1e-12 <= high))
+            width = width if place else np.median(high - low) / (3.92 * estimate.std())
+        rates.append(np.mean(figures))
+    design.chosen["figure"] = int(np.argmax(rates))
+    return max(rates), width
 
 
-def make_panel(scores, starts=None, bounds=None):
-    ones = np.ones(scores.shape)
-    rows = {"model": np.zeros(scores.size, int), "item": np.arange(scores.size)}
-    metric = Results(rows | {"score": scores.ravel()}, metrics={"score": Metric(bounds=bounds)})
-    metric = metric.metric_of()
-    return Panel(
-        totals=scores * ones, weights=ones, present=ones > 0, metric=metric, cluster_starts=starts
-    )
+def search(call, trials, rng, fixed=()):
+    def tried(design, times=1):
+        return measure(call, design, trials * times, rng)[0], design
 
+    def worst(found, count):
+        return [design for _, design in sorted(found, key=lambda one: -one[0])[:count]]
 
-def draw(rng, kind, n, clustered):
-    """Draw two equally good models BATCH times. `kind` is an accuracy or a distribution's name."""
-    sizes = np.ceil(rng.lognormal(1.7, 0.8, n)).astype(int) if clustered else np.ones(n, int)
-    shape = (2, BATCH, sizes.sum())
-    if isinstance(kind, str):
-        sample = getattr(rng, kind)
-        scores = sample(size=shape)
-        if clustered:
-            scores = (scores + np.repeat(sample(size=(2, BATCH, n)), sizes, axis=2)) / 2
-    else:  # Beta(4p, 4(1 - p)) gives a correlation of 0.2 within clusters.
-        rates = np.repeat(rng.beta(4 * kind, 4 * (1 - kind), (2, BATCH, n)), sizes, axis=2)
-        scores = (rng.random(shape) < rates).astype(float)
-    return scores, (np.cumsum(sizes) - sizes if clustered else None)
-
-
-def measure(kind, n, clustered, *, n_batches, n_peer=0):
-    """Coverage and width of a score, coverage of a difference, and the false-positive rate."""
-    rng = np.random.default_rng(0)
-    truth = MEANS.get(kind, kind)
-    a = np.arange(BATCH)
-    ours, peer = [], []
-    for _ in range(n_batches):
-        (first, second), starts = draw(rng, kind, n, clustered)
-        score = estimate_scores(make_panel(first, starts), ALPHA)
-        null, real = (
-            estimate_differences(
-                make_panel(np.vstack([first, other]), starts),
-                a,
-                a + BATCH,
-                ALPHA,
-                seeded(rng),
-            )
-            # The weaker model fails a random half of the items, so the difference is truth / 2.
-            for other in (second, first * (rng.random(first.shape) < 0.5))
-        )
-        covered = covers(score.low, score.high, truth), covers(real.low, real.high, truth / 2)
-        ours.append([covered[0], score.high - score.low, covered[1], null.p_value <= ALPHA])
-        peer += [scipy_interval(row, rng) for row in first[:n_peer]]
-    figures = dict(zip(FIGURES, np.mean(ours, (0, 2)), strict=True))
-    if not clustered and not isinstance(kind, str):
-        passes = np.arange(n + 1)
-        score = estimate_scores(make_panel(np.arange(n) < passes[:, None]), ALPHA)
-        chance = stats.binom.pmf(passes, n, kind)
-        figures["score"] = chance @ covers(score.low, score.high, truth)
-        figures["width"] = chance @ (score.high - score.low)
-    if peer:
-        low, high = np.transpose(peer)
-        figures["peer"] = covers(low, high, truth).mean()
-        figures["peer_width"] = np.nan_to_num(high - low).mean()
-    return figures
-
-
-def draw_seeds(rng, spread, n, n_seeds=3, lone=False):
-    """Some seeds each of two models of accuracy 0.6 and one of 0.5, on items of mixed hardness."""
-    skill = rng.normal(np.reshape([0.6, 0.6, 0.5], (3, 1, 1, 1)), spread, (3, BATCH, n_seeds, 1))
-    chance = skill + rng.uniform(-0.2, 0.2, (BATCH, 1, n))
-    scores = (rng.random(chance.shape) < chance).reshape(-1, n_seeds, n).astype(float)
-    model, run, _ = np.indices(scores.shape).reshape(3, -1)
-    variance, df = seed_variances(model, run, scores.ravel(), np.ones(scores.size))
-    if lone:  # The second model has only its first seed.
-        scores[BATCH : 2 * BATCH], variance[BATCH : 2 * BATCH] = scores[BATCH : 2 * BATCH, :1], 0
-        df[BATCH : 2 * BATCH] = 0
-    panel, outcomes = make_panel(scores.mean(axis=1)), np.ones(len(scores), bool)
-    return (
-        dataclasses.replace(panel, seed_variance=variance, seed_df=df, counts_outcomes=outcomes),
-        0.6,
-        0.5,
-    )
-
-
-def draw_lone_seed(rng, spread, n):
-    return draw_seeds(rng, spread, n, n_seeds=5, lone=True)
-
-
-def draw_skewed(rng, design, n):
-    """A model with rare extreme scores, an equal one without them, and a worse one."""
-    risky, steady = design.risky(rng, (BATCH, n)), design.steady(rng, (BATCH, n))
-    floor = (design.bounds or OPEN)[0] or 0
-    worse = np.where(rng.random((BATCH, n)) < 0.1, floor, design.steady(rng, (BATCH, n)))
-    panel = make_panel(np.vstack([risky, steady, worse]), bounds=design.bounds)
-    return panel, design.mean, 0.9 * design.mean + 0.1 * floor
-
-
-def random_design(rng):
-    """Scores from 0 to 1: a beta distribution, with a rare score anywhere in the range."""
-    a, b, sharpness = 10 ** rng.uniform(-1.3, 2, 3)
-    rate, rare = 10 ** rng.uniform(-3, -0.7), rng.choice([0, 1, rng.random()])
-    mean = (1 - rate) * a / (a + b) + rate * rare
-    design = Skewed(
-        lambda rng, size: np.where(rng.random(size) < rate, rare, rng.beta(a, b, size)),
-        lambda rng, size: rng.beta(sharpness * mean, sharpness * (1 - mean), size),
-        mean,
-        (0, 1),
-    )
-    return design, int(10 ** rng.uniform(1, 2.7))
-
-
-def search(n_designs, n_batches):
-    """Measure random designs, and then the worst ones again on fresh data, without their luck."""
-    rng = np.random.default_rng(1)
-    designs = [random_design(rng) for _ in range(n_designs)]
-    found = [measure_design(draw_skewed, *one, n_batches=n_batches // 4) for one in designs]
-    worst = {}
-    for figure, sign in (("score", 1), ("difference", 1), ("false", -1)):
-        order = np.argsort([sign * row[figure] for row in found])[:5]
-        again = [
-            measure_design(draw_skewed, *designs[i], n_batches=n_batches, seed=1) for i in order
-        ]
-        worst[figure] = sign * min(sign * row[figure] for row in again)
-    return worst
-
-
-def draw_documents(rng, name, n):
-    """Two equal models and a worse one, on lognormal lengths. Long documents are easier."""
-    size = rng.normal(0, 1, (BATCH, n))
-    rates = 2 - 0.1 * size + rng.gamma(4, 0.15, size.shape) + rng.normal(0, 0.05, (3, BATCH, n))
-    rates[2] += rng.gamma(2, 0.05, size.shape)
-    lengths = np.tile(500 * np.exp(size), (3, 1))
-    panel = Panel(
-        totals=rates.reshape(-1, n) * lengths,
-        weights=lengths,
-        present=lengths > 0,
-        metric=RATIOS[name],
-    )
-    truths = np.array([2.5, 2.6])  # Weighted by length, the mean of `size` is 1.
-    return panel, *(np.exp(truths) if RATIOS[name].transform else truths)
-
-
-def measure_design(draw_panel, kind, n, *, n_batches, seed=0):
-    """As `measure`, for panels of two equal models and a third that differs."""
-    rng = np.random.default_rng(seed)
-    a = np.arange(BATCH)
-    found = []
-    for _ in range(n_batches):
-        panel, truth, other = draw_panel(rng, kind, n)
-        score = estimate_scores(panel, ALPHA)
-        null, real = (
-            estimate_differences(panel, a, a + shift, ALPHA, seeded(rng))
-            for shift in (BATCH, 2 * BATCH)
-        )
-        low, high = score.low[a], score.high[a]
-        covered = covers(low, high, truth), covers(real.low, real.high, truth - other)
-        width = np.full(BATCH, np.median(high - low))  # One long document can make it vast.
-        warned = np.broadcast_to(score.is_risky, 3 * BATCH)[a]
-        found.append([covered[0], width, covered[1], null.p_value <= ALPHA, warned])
-    return dict(zip((*FIGURES, "warned"), np.mean(found, (0, 2)), strict=True))
-
-
-def covers(low, high, truth):
-    return (low <= truth) & (truth <= high)
-
-
-def scipy_interval(scores, rng):
-    with warnings.catch_warnings(action="ignore"):  # BCa gives NaN on constant scores: a miss.
-        return stats.bootstrap((scores,), np.mean, n_resamples=999, rng=rng).confidence_interval
+    found = [tried(Design(seed, fixed)) for seed in range(RANDOM_DESIGNS)]
+    for _ in range(CLIMBS):
+        design = worst(found, 3)[rng.integers(3)].moved(rng)
+        design.sides.update(fixed)
+        found.append(tried(design))
+    (design,) = worst([tried(one, 3) for one in worst(found, FINALISTS)], 1)
+    return tried(design, FINAL_TRIALS)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--batches", type=int, default=40, help=f"of {BATCH} data sets, per row")
-    parser.add_argument("--peer", type=int, default=10, help="data sets per batch for scipy")
-    parser.add_argument("--designs", type=int, default=300, help="for the random search")
+    parser.add_argument("calls", nargs="*", metavar="CALL", help=", ".join(CALLS))
+    parser.add_argument("--trials", type=int, default=100, help="data sets for each design tried")
     args = parser.parse_args()
-    print("| scores | units | covers | scipy covers | width | scipy width ", end="")
-    print("| difference covers | false positives |\n" + "|---" * 8 + "|")
-    designs = [(n, False) for n in SIZES] + [(n, True) for n in CLUSTER_COUNTS]
-    for kind, (n, clustered) in itertools.product((*ACCURACIES, *MEANS), designs):
-        row = measure(kind, n, clustered, n_batches=args.batches, n_peer=args.peer)
-        print(
-            f"| {kind} | {n} {'clusters' if clustered else 'items'} | {row['score']:.1%} "
-            f"| {row['peer']:.0%} | {row['width']:.3f} | {row['peer_width']:.3f} "
-            f"| {row['difference']:.1%} | {row['false']:.1%} |",
-            flush=True,
-        )
-    print(
-        "\n| design | items | covers | median width | difference covers | false positives ", end=""
-    )
-    print("| warned |\n" + "|---" * 7 + "|")
-    cells = [(draw_skewed, *one, label) for label, one in SKEWED.items()]
-    cells.append((draw_lone_seed, 0.05, 1000, "5 seeds against 1, sd 0.05"))
-    for n in SIZES[1::2]:
-        cells += [(draw_seeds, spread, n, f"3 seeds, sd {spread}") for spread in SEED_SPREADS]
-        cells += [(draw_documents, name, n, name) for name in RATIOS]
-    for draw_panel, kind, n, label in cells:
-        row = measure_design(draw_panel, kind, n, n_batches=args.batches)
-        print(
-            f"| {label} | {n} | {row['score']:.1%} | {row['width']:.3f} "
-            f"| {row['difference']:.1%} | {row['false']:.1%} | {row['warned']:.0%} |",
-            flush=True,
-        )
-    print(f"\nThe worst of {args.designs} random designs:", search(args.designs, args.batches))
+    warnings.simplefilter("ignore")
+    print("| call | errs at worst | width when easy | worst design |\n|---|---|---|---|")
+    for name in args.calls or CALLS:
+        rng = np.random.default_rng(0)
+        rate, design = search(CALLS[name], args.trials, rng)
+        width = measure(CALLS[name], Design(0, is_easy=True), 10 * args.trials, rng)[1]
+        print(f"| {name} | {rate:.1%} | {width:.2f} | {design.chosen} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 from surescore import InputError, SurescoreWarning, audit
-from surescore.audit._inference import log10_t_tail
+from surescore._small_samples import log10_t_tail
 
 
 def brute_force_overlap(table, texts, parts, longest, least):

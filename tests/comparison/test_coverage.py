@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-study = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "coverage.py")
+study = runpy.run_path(Path(__file__).with_name("simulations.py"))
 
 
 @pytest.mark.parametrize("kind", [0.02, 0.5, 0.95, "normal", "exponential"])

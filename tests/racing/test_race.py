@@ -202,3 +202,20 @@ def test_the_command_resumes_and_notices_another_model(tmp_path, monkeypatch, ca
     save_tiny_model("b", seed=5)
     assert main([*command, "40"]) == 2
     assert "another model named 'b'" in capsys.readouterr().err
+
+
+def test_passes_and_failures_need_no_bounds():
+    found = race(looking_up([np.ones(500), np.zeros(500)], []), range(500))
+    assert (found.method, found.reason, found.n_items < 50) == ("betting", "winner", True)
+
+
+def test_scores_that_have_not_varied_are_no_certainty():
+    scores = [np.full(300, -0.1), np.full(300, -0.11)]
+    assert race(looking_up(scores, []), range(300)).winner is None
+
+
+def test_a_score_outside_the_inferred_bounds_ends_the_betting():
+    scores = np.random.default_rng(0).random((2, 300))
+    scores[:, 7] = -5
+    found = race(looking_up(scores, []), range(300))
+    assert found.method == "asymptotic"

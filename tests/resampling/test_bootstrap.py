@@ -276,7 +276,7 @@ def test_a_mean_of_millions_needs_no_copy():
         ((X, Y[:5]), {"statistic": "ratio"}, "same length"),
         ((X, 0 * X), {"statistic": "ratio"}, "denominator is 0"),
         ((X, Y), {"statistic": "weighted_mean"}, "weights are negative"),
-        ((X, Y), {"statistic": "auc"}, "labels must be 0 or 1"),
+        ((X, Y), {"statistic": "auc"}, "labels must be two classes"),
         ((X, Y), {"statistic": "mcc"}, "must be classes"),
         ((TABLE, np.ones((3, 4, 2))), {"statistic": "mean_difference"}, "do not broadcast"),
         (X, {"statistic": "mode"}, "unknown statistic 'mode'"),

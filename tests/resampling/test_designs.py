@@ -74,7 +74,7 @@ def test_independent_samples_have_their_own_clusters():
 
 def test_many_clusters_get_a_grouped_jackknife_with_the_same_skew():
     data = np.random.default_rng(2).lognormal(sigma=2, size=2400)
-    options = {"clusters": np.arange(2400) // 2, "rng": 0}
+    options = {"clusters": np.arange(2400) // 2, "method": "BCa", "rng": 0}
     grouped, exact = bootstrap(data, TrimmedMean(0), **options), bootstrap(data, **options)
     assert (grouped.method, exact.method) == ("BCa (grouped jackknife)", "BCa")
     assert grouped.confidence_interval == pytest.approx(exact.confidence_interval, rel=0.01)
@@ -82,7 +82,7 @@ def test_many_clusters_get_a_grouped_jackknife_with_the_same_skew():
 
 def test_strata_that_cannot_vary_are_counted():
     with pytest.warns(SurescoreWarning, match="Strata with one item.*: 2"):
-        bootstrap(np.arange(8.0), strata=list("aaaaaabc"), rng=0)
+        bootstrap(np.arange(8.0), strata=list("aaaaaabc"), method="BCa", rng=0)
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,7 @@ def test_random_swaps_of_clusters(statistic):
 @pytest.mark.parametrize("paired", [True, False])
 def test_the_bootstrap_keeps_an_items_columns_together(statistic, paired):
     options = {"paired": paired, "scheme": "circular", "block_length": 1, "n_resamples": 300}
+    options["method"] = "BCa"
     expected = bootstrap((np.arange(8), 8 + np.arange(8)), by_item, rng=0, **options)
     found = bootstrap(DATA, Difference(statistic), rng=0, **options)
     assert found.bootstrap_distribution == pytest.approx(expected.bootstrap_distribution)

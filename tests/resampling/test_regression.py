@@ -39,6 +39,7 @@ def fit(x, y):
 def test_pairs_are_refitted(options, is_tabled, monkeypatch):
     if not is_tabled:
         monkeypatch.setattr("surescore.resampling._statistics._regression._MOST_PRODUCTS", 0)
+    options = options | {"method": "BCa"}
     found = bootstrap((X, Y), Regression(), **options, **FEW)
     expected = bootstrap(np.arange(60), lambda rows: fit(X[rows], Y[rows]), **options, **FEW)
     for name in ("estimate", "bootstrap_distribution", "low", "high"):
@@ -55,20 +56,23 @@ def test_shapes_and_scales():
     assert slope == pytest.approx(fit(X[:, 1:2], Y)[0])
 
 
-def test_wild_resamples_are_the_refits_of_every_pattern_of_signs():
+@pytest.mark.parametrize("count", [3, 6])
+def test_wild_resamples_are_the_refits_of_every_pattern_of_signs(count):
+    clusters, options = CLUSTERS % count, {"scheme": "wild", "method": "studentized", "rng": 0}
+
     def fit_with_errors(y):
         coefficients = fit(X, y)
-        scores = np.linalg.pinv(X) * (y - X @ coefficients) @ np.eye(6)[CLUSTERS]
+        scores = np.linalg.pinv(X) * (y - X @ coefficients) @ np.eye(count)[clusters]
         return coefficients, np.sqrt((scores**2).sum(axis=1))
 
     estimate, error = fit_with_errors(Y)
     refits = [
-        fit_with_errors(X @ estimate + np.array(signs)[CLUSTERS] * (Y - X @ estimate))
-        for signs in itertools.product([-1, 1], repeat=6)
+        fit_with_errors(X @ estimate + np.array(signs)[clusters] * (Y - X @ estimate))
+        for signs in itertools.product([-1, 1], repeat=count)
     ]
     expected = np.array([[*values, *(values - estimate) / errors] for values, errors in refits])
-    with pytest.warns(SurescoreWarning, match="only 64 patterns"):
-        found = bootstrap((X, Y), Regression(), scheme="wild", clusters=CLUSTERS, rng=0)
+    with pytest.warns(SurescoreWarning, match=f"only {2**count} patterns"):
+        found = bootstrap((X, Y), Regression(), clusters=clusters, **options)
     drawn = np.vstack([found.bootstrap_distribution, found.t_distribution]).T
     distances = np.abs(drawn[:, None] - expected).max(axis=2)
     assert distances.min(axis=1).max() < 1e-9

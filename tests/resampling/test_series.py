@@ -41,7 +41,7 @@ def test_the_mean_has_its_exact_moments(scheme, length):
 @pytest.mark.parametrize("scheme", SCHEMES)
 @pytest.mark.parametrize("name", ["mean", "median", "var"])
 def test_sums_weights_and_indices_give_the_same_resamples(scheme, name):
-    options = {"scheme": scheme, "block_length": 7, "n_resamples": 300, "rng": 0}
+    options = {"scheme": scheme, "block_length": 7, "n_resamples": 300, "method": "BCa", "rng": 0}
     for data in (X, np.column_stack([X, X**2])):
         found = bootstrap(data, name, **options)
         expected = bootstrap(data, lambda x, axis: getattr(np, name)(x, axis), **options)
@@ -75,7 +75,7 @@ def test_a_trend_is_warned_of_unless_a_paired_difference_removes_it():
 @pytest.mark.parametrize("n", [2, 3, 10])
 def test_a_constant_or_tiny_series(n):
     with pytest.warns(SurescoreWarning, match="no width"):
-        assert bootstrap(np.ones(n), scheme="stationary").low == 1
+        assert bootstrap(np.full(n, 2), scheme="stationary").low == 2
 
 
 @pytest.mark.parametrize(

@@ -13,12 +13,15 @@ from surescore._inference._bootstrap import (
 from surescore._inference._differences import (
     Differences,
     estimate_differences,
+    mean_of_differences,
+    unpaired_differences,
 )
 from surescore._inference._groups import estimate_gap, shrink
 from surescore._inference._max_t import max_t_p_values, why_not_max_t
 from surescore._inference._options import Options
+from surescore._inference._plain import UNDEFINED, difference_of, interval_of, mean_score, share
 from surescore._inference._scores import Scores, estimate_scores, ratio_of
-from surescore._inference._sequential import Schedule, can_bet, sequential_gaps, sequential_scores
+from surescore._inference._sequential import Schedule, Sequential
 from surescore._inference._unseen import unseen_shifts, unseen_variance
 from surescore.resampling import _ranking as kernels
 from surescore.resampling._draws import Draws, batch_size
@@ -39,6 +42,7 @@ from surescore.resampling._workers import (
 )
 
 __all__ = [
+    "UNDEFINED",
     "Arrays",
     "BattleCells",
     "CellFunction",
@@ -50,21 +54,25 @@ __all__ = [
     "SamplingErrors",
     "Schedule",
     "Scores",
+    "Sequential",
     "Start",
     "batch_size",
     "bin_of",
-    "can_bet",
     "check_result_size",
     "check_workers",
     "checked_labels",
+    "difference_of",
     "encode_labels",
     "estimate_differences",
     "estimate_gap",
     "estimate_scores",
     "group_members",
+    "interval_of",
     "is_missing",
     "kernels",
     "max_t_p_values",
+    "mean_of_differences",
+    "mean_score",
     "mirrored_interval",
     "normal_draws",
     "percentiles",
@@ -74,12 +82,12 @@ __all__ = [
     "resample_ratios",
     "resampled_means",
     "run_cells",
-    "sequential_gaps",
-    "sequential_scores",
+    "share",
     "shrink",
     "spread",
     "to_numpy",
     "unit_sums",
+    "unpaired_differences",
     "unseen_shifts",
     "unseen_variance",
     "why_not_max_t",

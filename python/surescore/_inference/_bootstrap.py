@@ -16,7 +16,6 @@ from surescore._small_samples import Spread, widening
 from surescore.resampling import bootstrap
 from surescore.resampling._draws import Draws
 from surescore.resampling._ranking import resampled_sums
-from surescore.results import Estimate
 
 
 @dataclass(frozen=True)
@@ -24,20 +23,18 @@ class SamplingErrors:
     """One benchmark's part in a summary of several.
 
     Attributes:
-        scores: For each model, its score and interval.
+        scores: The models' scores and intervals, in the order of `errors`.
         errors: For each model, draws of its score's sampling error. All models share the draws.
         runs: For each model, the score of each training seed, or else its one score.
-        one_seed: The models with one run, if runs are training seeds.
+        source: Equal for benchmarks whose errors go together, as they share items or seeds.
         limits: What no score can pass.
-        top: The top of the scale. Scores with different ones cannot be averaged.
     """
 
-    scores: dict[str, Estimate]
+    scores: Scores
     errors: dict[str, Floats]
     runs: dict[str, Floats]
-    one_seed: frozenset[str]
+    source: object
     limits: tuple[float, float]
-    top: float | None
 
 
 def _seed_for(options: Options, names: Sequence[str]) -> int:
@@ -71,15 +68,14 @@ def resample_errors(panel: Panel, options: Options) -> SamplingErrors:
         runs = list(scores.estimate[:, None])
     else:
         errors, runs = _errors_of_items(panel, options)
-    lone = () if panel.seed_df is None else np.flatnonzero(panel.seed_df == 0).tolist()
+    source = _seed_for(options, panel.items or [panel.benchmark])
     is_bounded = scale.is_bounded.all() and panel.metric.transform is None
     return SamplingErrors(
-        scores={name: scores.at(index) for index, name in enumerate(panel.models)},
+        scores=scores,
         errors=dict(zip(panel.models, errors, strict=True)),
         runs=dict(zip(panel.models, runs, strict=True)),
-        one_seed=frozenset(panel.models[index] for index in lone),
+        source=source if panel.seed_df is None else "seeds",
         limits=(scale.low.min(), scale.high.max()) if is_bounded else (-np.inf, np.inf),
-        top=panel.metric.full_mark or (panel.metric.bounds or (None, None))[1],
     )
 
 

@@ -27,6 +27,7 @@ from surescore._small_samples import (
     allowing_for_unseen,
     difference_of_shares,
     margins_of_difference,
+    margins_of_sum,
     mcnemar_p_value,
     tango_interval,
     tango_statistic,
@@ -38,6 +39,8 @@ _BLOCK_CELLS = 2**15  # The temporaries of one block of pairs stay in cache.
 
 @dataclass(frozen=True)
 class Differences:
+    """`plain` is the margin of a t interval with `df` degrees of freedom, and no allowances."""
+
     estimate: Floats
     low: Floats
     high: Floats
@@ -46,6 +49,8 @@ class Differences:
     test: str
     n_resamples: int = 0
     is_risky: NDArray[np.bool_] | bool = False
+    plain: Floats | float = np.inf
+    df: Floats | float = np.inf
 
     @classmethod
     def joined(cls, parts: Sequence[tuple[Indices, "Differences"]]) -> "Differences":
@@ -54,22 +59,26 @@ class Differences:
             np.argsort(np.concatenate([at for at, _ in parts])),
             [one for _, one in parts],
         )
-        rows = (
-            np.broadcast_arrays(x.estimate, x.low, x.high, x.p_value, x.is_risky) for x in found
-        )
-        estimate, low, high, p_value, is_risky = np.hstack(list(rows))[:, order]
+        rows = [
+            np.broadcast_arrays(x.estimate, x.low, x.high, x.p_value, x.is_risky, x.plain, x.df)
+            for x in found
+        ]
+        estimate, low, high, p_value, is_risky, plain, df = np.hstack(rows)[:, order]
         method = " or ".join(sorted({one.method for one in found}))
         test = " or ".join(sorted({one.test for one in found}))
         n_resamples = max(one.n_resamples for one in found)
-        return cls(estimate, low, high, p_value, method, test, n_resamples, is_risky > 0)
+        return cls(estimate, low, high, p_value, method, test, n_resamples, is_risky > 0, plain, df)
 
 
 def estimate_differences(
     panel: Panel, a: Indices, b: Indices, alpha: float, options: Options
 ) -> Differences:
-    """Estimate model `a[i]` less model `b[i]` on the items that both have."""
+    """Estimate model `a[i]` less model `b[i]` on the items that both have.
+
+    With no resamples in the `options`, no signs are flipped.
+    """
     if panel.errors is not None:
-        return _unpaired_differences(estimate_scores(panel, alpha), a, b, alpha)
+        return unpaired_differences(estimate_scores(panel, alpha), a, b, alpha)
     scale, parts = panel.scale[a] | panel.scale[b], []
     is_binomial = scale.counts_outcomes & panel.is_binomial[a] & panel.is_binomial[b]
     if len(at := np.flatnonzero(is_binomial)):
@@ -111,7 +120,9 @@ def _jackknife_differences(
     implied = np.maximum(implied, unseen_p_value(estimate, reach, n))
     span = np.where(scale.is_bounded, scale.span, np.inf)
     low, high = np.maximum(low, -span), np.minimum(high, span)
+    plain = spread.margin(alpha)
     if panel.metric.transform == "exp":
+        plain = np.full(len(a), np.inf)
         level_variance = sums["level_variance"] + seed_variance / 4
         estimate, low, high = _exponentiate(
             spread, low, high, alpha, sums["level"], level_variance, sums["level_covariance"]
@@ -123,7 +134,9 @@ def _jackknife_differences(
         "paired " + name_jackknife(panel, scale, "Tango"),
         int(sums["n_resamples"].max()),
     )
-    return Differences(estimate, low, high, p_value, method, test, spent, is_risky)
+    return Differences(
+        estimate, low, high, p_value, method, test, spent, is_risky, plain, spread.df
+    )
 
 
 def _between_seeds(variance: Floats, df: Floats, a: Indices, b: Indices) -> tuple[Floats, Floats]:
@@ -137,7 +150,7 @@ def _between_seeds(variance: Floats, df: Floats, a: Indices, b: Indices) -> tupl
     return total + borrowed, divide(total**2, noise[a] + noise[b])
 
 
-def _unpaired_differences(scores: Scores, a: Indices, b: Indices, alpha: float) -> Differences:
+def unpaired_differences(scores: Scores, a: Indices, b: Indices, alpha: float) -> Differences:
     """Combine two intervals by their margins, as Newcombe (1998) does."""
     margins = np.array([scores.estimate - scores.low, scores.high - scores.estimate])
     gap = scores.estimate[a] - scores.estimate[b]
@@ -161,7 +174,9 @@ def _binomial_differences(
     implied = 2 * special.ndtr(-np.abs(tango_statistic(gained, lost, n)))
     p_value = np.where((p_value <= alpha) & (implied > alpha), implied, p_value)
     low, high = _reach_zero(span * low, span * high, p_value > alpha)
-    return Differences(span * (n_gained - n_lost) / n, low, high, p_value, "Tango", "exact McNemar")
+    net = (n_gained - n_lost) / n
+    plain = -special.ndtri(alpha / 2) * span * np.sqrt(divide(gained + lost - net**2, n - 1))
+    return Differences(span * net, low, high, p_value, "Tango", "exact McNemar", plain=plain)
 
 
 def _summarise_all(
@@ -239,3 +254,22 @@ def _exponentiate(
         margin = np.sqrt(np.maximum(margin**2 + level_margin**2 + cross, 0))
         ends.append(np.where(same_sign, estimate * np.exp(side * np.sign(estimate) * margin), end))
     return estimate, ends[0], ends[1]
+
+
+def mean_of_differences(
+    parts: Sequence[Differences], weights: Floats, overlap: Floats, alpha: float
+) -> Differences:
+    """Average the same pairs' differences on several benchmarks.
+
+    `overlap` is the factor by which shared items or seeds widen each pair's interval.
+    """
+    estimate, low, high, plain, df = np.stack(
+        [np.broadcast_arrays(x.estimate, x.low, x.high, x.plain, x.df) for x in parts], axis=-1
+    )
+    margins = weights * np.array([estimate - low, high - estimate])
+    down, up = overlap * margins_of_sum(margins, weights * plain)
+    gap, squares = estimate @ weights, np.nan_to_num(margins.min(axis=0), posinf=0) ** 2
+    doubt = divide(np.vecdot(squares, 1 / np.maximum(df, 1)), squares.sum(axis=1))
+    pooled = Spread.normal(gap, 1, 1 / np.maximum(doubt, 1e-9))
+    p_value = pooled.tail(pooled.critical(alpha) * divide(gap, np.where(gap > 0, down, up)))
+    return Differences(gap, gap - down, gap + up, p_value, "the benchmarks' own, combined", "t")

@@ -21,13 +21,19 @@ from surescore.results import Estimate
 
 @dataclass(frozen=True)
 class Scores:
-    """`is_risky` marks the scores that are too skewed, with no bounds, to trust their interval."""
+    """Each model's score.
+
+    Attributes:
+        is_risky: The scores that are too skewed, with no bounds, to trust their interval.
+        plain: The margin of a t interval, with no allowance for skew or for unseen scores.
+    """
 
     estimate: Floats
     low: Floats
     high: Floats
     method: str
     is_risky: NDArray[np.bool_] | bool = False
+    plain: Floats | float = np.inf
 
     def at(self, index: SupportsIndex) -> Estimate:
         return Estimate(*(float(one[index]) for one in (self.estimate, self.low, self.high)))
@@ -53,21 +59,27 @@ def estimate_scores(panel: Panel, alpha: float) -> Scores:
     scale, is_binomial, n_items = panel.scale, panel.is_binomial, panel.present.sum(axis=1)
     estimate, (low, high) = panel.means, np.empty((2, len(n_items)))
     methods, is_risky = [], np.zeros(len(n_items), bool)
+    z, share = -special.ndtri(alpha / 2), _shares(estimate, scale)
+    plain = (
+        z * np.where(is_binomial, scale.span, 0) * np.sqrt(divide(share - share**2, n_items - 1))
+    )
     if not is_binomial.all():
         spread = Spread.of(ratio_of(panel)).of_outcomes(scale.counts_outcomes)
         is_risky = is_too_skewed(spread, scale)
         if panel.seed_variance is not None and panel.seed_df is not None:
             spread = spread.plus(panel.seed_variance, panel.seed_df)
         low, high = _jackknife_ends(panel, spread, alpha)
+        plain = np.where(is_binomial, plain, spread.margin(alpha))
         methods.append(name_jackknife(panel, scale, "Wilson"))
     if is_binomial.any():
-        ends = _wilson_ends(estimate, scale, n_items, -special.ndtri(alpha / 2), alpha)
+        ends = _wilson_ends(estimate, scale, n_items, z, alpha)
         low, high = np.where(is_binomial, ends, (low, high))
         methods.append("Wilson")
     found = np.array([estimate, low, high])
     found = np.exp(found) if panel.metric.transform == "exp" else found
     low, high = found[1:].clip(*panel.metric.limits)
-    return Scores(found[0], low, high, " or ".join(methods), is_risky)
+    plain = plain * found[0] if panel.metric.transform == "exp" else plain
+    return Scores(found[0], low, high, " or ".join(methods), is_risky, plain)
 
 
 def _jackknife_ends(panel: Panel, spread: Spread, alpha: float) -> tuple[Floats, Floats]:

@@ -4,6 +4,7 @@
 that a model lacks has no weight. `heaviest` is the most weight that any unit could have.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -11,9 +12,10 @@ from typing import Any, Self
 import numpy as np
 
 from surescore._base.arrays import Floats, Indices, Values, divide
-from surescore._base.checks import Bounds
 from surescore._base.errors import InputError
-from surescore.resampling._sequence import asymptotic_margin, betting_intervals
+from surescore._small_samples import asymptotic_margin, unseen_share
+from surescore.resampling._sequence import betting_intervals
+from surescore.results import Metric
 
 # Each look reads all the scores so far, so looks thin out. That wastes at most this share.
 _GROWTH = 0.03
@@ -57,52 +59,74 @@ class Schedule:
         return int(min(wanted, np.searchsorted(self.ends, start + most, "right") - 1))
 
 
-def can_bet(bounds: Bounds | None) -> bool:
-    return bounds is not None and None not in bounds
+@dataclass(frozen=True)
+class Sequential:
+    """The rule by which a race, or an evaluation that stops early, drops a model.
 
+    Attributes:
+        metric: As the scores so far have settled it.
+        is_weighted: Weights that are not known beforehand rule out betting.
+    """
 
-def sequential_scores(
-    totals: Floats,
-    weights: Floats,
-    bounds: Bounds | None,
-    heaviest: float,
-    alpha: float,
-) -> Floats:
-    """Return each model's estimate and both ends, as ``[3, models]``. `bounds` ask for betting."""
-    means, influence = _linearised(totals, weights)
-    if not can_bet(bounds):
-        return _asymptotic(means, influence, weights > 0, alpha)
-    low, high = np.array(bounds)
-    middle, reach = (low + high) / 2, (high - low) / 2
-    offsets = _by_betting(totals - middle * weights, weights, reach, heaviest, alpha)
-    return np.asarray(middle + offsets)
+    metric: Metric
+    heaviest: float
+    is_weighted: bool
 
+    @property
+    def bets(self) -> bool:
+        return math.isfinite(self._span) and not self.is_weighted
 
-def sequential_gaps(
-    totals: Floats,
-    weights: Floats,
-    bounds: Bounds | None,
-    heaviest: float,
-    alpha: float,
-) -> Floats:
-    """Return each row less each column on their shared units, as ``[3, models, models]``."""
-    found = np.zeros((3, len(totals), len(totals)))
-    for a in range(len(totals) - 1):
-        others = slice(a + 1, None)
-        shared = (weights[a] > 0) & (weights[others] > 0)
-        if not can_bet(bounds):
-            first, second = (
-                _linearised(totals[i] * shared, weights[i] * shared) for i in (a, others)
-            )
-            gaps = _asymptotic(first[0] - second[0], first[1] - second[1], shared, alpha)
-        else:
-            shared &= weights[a] == weights[others]  # Or their totals would differ by its size.
-            differences = (totals[a] - totals[others]) * shared
-            gaps = _by_betting(
-                differences, weights[a] * shared, np.ptp(np.array(bounds)), heaviest, alpha
-            )
-        found[:, a, others], found[:, others, a] = gaps, -gaps[[0, 2, 1]]
-    return found
+    def scores(self, totals: Floats, weights: Floats, alpha: float) -> Floats:
+        """Return each model's estimate and both ends, as ``[3, models]``."""
+        low, high = self.ends
+        if not self.bets:
+            means, influence = _linearised(totals, weights)
+            found = self._asymptotic(means, influence, weights > 0, abs(means), alpha)
+            return found.clip(low, high)
+        middle, reach = (low + high) / 2, (high - low) / 2
+        return middle + _by_betting(totals - middle * weights, weights, reach, self.heaviest, alpha)
+
+    def leads(self, totals: Floats, weights: Floats, alpha: float) -> Floats:
+        """Return each row's lead over each column on their shared units, ``[3, models, models]``.
+
+        A model is clearly behind where the last is negative.
+        """
+        found = np.zeros((3, len(totals), len(totals)))
+        for a in range(len(totals) - 1):
+            others = slice(a + 1, None)
+            shared = (weights[a] > 0) & (weights[others] > 0)
+            if self.bets:
+                shared &= weights[a] == weights[others]  # Or their totals would differ by its size.
+                differences = (totals[a] - totals[others]) * shared
+                gaps = _by_betting(
+                    differences, weights[a] * shared, self._span, self.heaviest, alpha
+                )
+            else:
+                (x, of_x), (y, of_y) = (
+                    _linearised(totals[i] * shared, weights[i] * shared) for i in (a, others)
+                )
+                gaps = self._asymptotic(x - y, of_x - of_y, shared, abs(x) + abs(y), alpha)
+            found[:, a, others], found[:, others, a] = gaps, -gaps[[0, 2, 1]]
+        return found if self.metric.higher_is_better else found.swapaxes(1, 2)
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        low, high = self.metric.bounds or (None, None)
+        return -math.inf if low is None else low, math.inf if high is None else high
+
+    @property
+    def _span(self) -> float:
+        return self.ends[1] - self.ends[0]
+
+    def _asymptotic(
+        self, estimate: Floats, influence: Floats, present: Values, size: Floats, alpha: float
+    ) -> Floats:
+        n = present.sum(axis=1)
+        squares, cubes = (((n[:, None] * influence) ** power).sum(axis=1) for power in (2, 3))
+        margin = asymptotic_margin(n, squares, cubes, size, alpha)
+        if math.isfinite(self._span):
+            margin = np.maximum(margin, self._span * unseen_share(np.maximum(n, 1), alpha))
+        return np.array([estimate, estimate - margin, estimate + margin])
 
 
 def _linearised(totals: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -110,13 +134,6 @@ def _linearised(totals: Floats, weights: Floats) -> tuple[Floats, Floats]:
     total_weight = weights.sum(axis=1, keepdims=True)
     means = divide(totals.sum(axis=1, keepdims=True), total_weight)
     return means[:, 0], divide(totals - means * weights, total_weight)
-
-
-def _asymptotic(estimate: Floats, influence: Floats, present: Values, alpha: float) -> Floats:
-    n = present.sum(axis=1)
-    squares, cubes = (((n[:, None] * influence) ** power).sum(axis=1) for power in (2, 3))
-    margin = asymptotic_margin(n, squares, cubes, alpha)
-    return np.array([estimate, estimate - margin, estimate + margin])
 
 
 def _by_betting(

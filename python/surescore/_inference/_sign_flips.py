@@ -22,6 +22,8 @@ def sign_flip_p_values(terms: Floats, n_resamples: int, seed: int) -> tuple[Floa
     squares = terms**2
     is_few = divide(squares.sum(axis=1) ** 2, np.vecdot(squares, squares)) < MANY_UNITS
     needs_flips = is_few & (n_nonzero > 1)
+    if not n_resamples:
+        return p_values, np.zeros(len(terms), np.intp)
     # Rows that can be enumerated go apart, or a wider row beside them would cost them exactness.
     is_exact = n_nonzero <= np.log2(n_resamples)
     spent = np.zeros(len(terms), np.intp)

@@ -35,6 +35,7 @@ class Ratio:
     estimate: Floats
     shares: Floats
     influence: Floats
+    df: Floats | None = None  # For a regression, whose units have no scores of their own.
 
     @classmethod
     def of(cls, totals: Floats, weights: Floats) -> "Ratio":
@@ -76,31 +77,39 @@ class Spread:
         # Skewness is judged from the units' own scores, so one large cluster cannot mimic a tail.
         residuals = divide(ratio.influence * (1 - ratio.shares), ratio.shares)
         squares = ratio.shares * residuals**2
+        skewness = divide(np.vecdot(squares, residuals), squares.sum(axis=1) ** 1.5 * n_units**0.5)
+        variance, df = np.vecdot(ratio.influence, ratio.influence), ratio.df
+        if df is None:
+            df = degrees_of_freedom(ratio.shares)
+        else:
+            skewness = divide((ratio.influence**3).sum(axis=1), variance**1.5)
         return cls(
             estimate=ratio.estimate,
-            variance=np.vecdot(ratio.influence, ratio.influence) * (count - 1) / count,
-            df=np.where(count > 1, degrees_of_freedom(ratio.shares), 0),
-            skewness=divide(
-                np.vecdot(squares, residuals), squares.sum(axis=1) ** 1.5 * n_units**0.5
-            ),
+            variance=variance * (count - 1) / count,
+            df=np.where(count > 1, df, 0),
+            skewness=skewness,
             n_units=n_units,
         )
 
     @classmethod
     def of_strata(cls, ratio: Ratio, offsets: Integers) -> "Spread":
-        """For units that were drawn within strata, of two or more each, which `offsets` divide."""
+        """For units that were drawn within strata, which `offsets` divide.
+
+        A unit that is alone in its stratum is compared with the whole, which overstates its noise.
+        """
         starts, sizes, count = offsets[:-1], np.diff(offsets), offsets[-1]
 
         def totals(values: Floats) -> Floats:
             return np.add.reduceat(values, starts, axis=1)
 
-        errors = ratio.influence - np.repeat(totals(ratio.influence) / sizes, sizes, axis=1)
+        centres = totals(ratio.influence) / sizes * (sizes > 1)
+        errors = ratio.influence - np.repeat(centres, sizes, axis=1)
         errors *= (count - 1) / count
-        squares, bessel, weights = errors**2, sizes / (sizes - 1), totals(ratio.shares)
+        squares, bessel, weights = errors**2, sizes / np.maximum(sizes - 1, 1), totals(ratio.shares)
         variances = totals(squares) * bessel
         variance, third = variances.sum(axis=1), totals(squares * errors) @ (bessel**3)
         own = _match(divide(ratio.shares, np.repeat(weights, sizes, axis=1)), totals)
-        # Satterthwaite's rule, for strata that vary as they were seen to and for ones that are alike.
+        # Satterthwaite's rule, for strata that vary as they were seen to, and for like ones.
         seen, alike = (
             divide(parts.sum(axis=1) ** 2, (parts**2 / np.maximum(own, 1)).sum(axis=1))
             for parts in (variances, weights)
@@ -161,6 +170,10 @@ class Spread:
     def critical(self, alpha: float) -> Floats:
         return np.asarray(-special.stdtrit(np.maximum(self.df, 1), alpha / 2))
 
+    def margin(self, alpha: float) -> Floats:
+        """That of the plain t interval."""
+        return np.asarray(self.critical(alpha) * np.sqrt(self.variance))
+
     def tail(self, statistic: Floats) -> Floats:
         """The two-sided p-value of a t statistic."""
         p_value = 2 * special.stdtr(np.maximum(self.df, 1), -np.abs(statistic))
@@ -184,7 +197,7 @@ class Spread:
 
     @property
     def _bend(self) -> Floats:
-        fading = np.minimum(self.df / _DF_FOR_SKEW, 1)
+        fading = np.minimum(self.df / _DF_FOR_SKEW, 1) ** 2
         return np.asarray(self.allowance * self.skewness * fading / 6)
 
 

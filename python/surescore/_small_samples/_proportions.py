@@ -38,7 +38,26 @@ def difference_of_shares(
     return low, high, spread.tail(tango_statistic(gained, lost, n))
 
 
-def _effective_size(spread: Spread, item_variance: Floats, most: Floats | float) -> Floats:
+def quantile_interval(values: Floats, probability: float, below: Spread, alpha: float) -> Floats:
+    """Woodruff's (1952) interval for a quantile of each column, from the share `below` it.
+
+    An end that would lie beyond the sample is infinite.
+    """
+    count = len(values)
+    n = _effective_size(below, below.estimate * (1 - below.estimate))
+    n = np.where(below.variance > _ROUNDING**2, n, np.minimum(n, count))
+    reach = below.critical(alpha) * np.sqrt(probability * (1 - probability) / n)
+    places = np.array([probability - reach, probability + reach]) * count + 0.5
+    # The count below the true quantile is skewed away from the nearer end.
+    skew = (1 - 2 * probability) * (special.ndtri(alpha / 2) ** 2 - 1) / 6
+    places += np.array([[min(skew, 0)], [max(skew, 0)]])
+    ranks = np.array([np.floor(places[0]), np.ceil(places[1])]).clip(0, count + 1)
+    ranks = np.where(probability * (1 - probability) * below.df > 0, ranks, [[0], [count + 1]])
+    padded = np.pad(np.sort(values, axis=0), ((1, 1), (0, 0)), constant_values=(-np.inf, np.inf))
+    return np.take_along_axis(padded, ranks.astype(np.intp), axis=0)
+
+
+def _effective_size(spread: Spread, item_variance: Floats, most: Floats | float = np.inf) -> Floats:
     """How many independent pass/fail items would give the variance that was seen.
 
     If every item passed, or none did, the data say nothing of how alike a cluster's items are, so

@@ -9,8 +9,8 @@ from surescore._base.arrays import Floats, divide
 from surescore._small_samples._jackknife import Spread
 
 MOST_STRETCHES = 64
-# More terms would narrow a 95% interval by 15% at most, and would miss slow drifts.
-_MOST_TERMS = 8
+# More terms would narrow a 95% interval by 10% at most, and would miss slow drifts.
+_MOST_TERMS = 12
 _MOST_CORRELATION = 0.98
 
 

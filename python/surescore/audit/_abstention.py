@@ -9,8 +9,8 @@ from scipy import special
 
 from surescore._base.arrays import Floats
 from surescore._base.checks import choice, fraction
+from surescore._inference import share
 from surescore.audit import _checks
-from surescore.audit._inference import share
 from surescore.audit._result import Audit
 
 _CANDIDATES = 10

@@ -9,11 +9,10 @@ import numpy as np
 from surescore._base.arrays import Floats, Integers
 from surescore._base.checks import Rng, choice
 from surescore._base.errors import InputError
-from surescore._inference import encode_labels, is_missing
-from surescore._small_samples import widening
+from surescore._inference import encode_labels, is_missing, mean_score, share
 from surescore.audit import _checks
-from surescore.audit._inference import Resampler, clustered_share, share
-from surescore.audit._result import LEVEL, Audit, headline
+from surescore.audit._resampler import Resampler
+from surescore.audit._result import Audit, headline
 from surescore.resampling import FunctionOfSums
 from surescore.results import Estimate
 
@@ -94,9 +93,7 @@ def agreement(
         alphas |= {"ordinal alpha": _gaps(ranks) ** 2, "interval alpha": _gaps(values) ** 2}
     same = 1.0 * (both[:, 0] == both[:, 1])
     measures = {
-        "agreement": share(same.sum(), len(same))
-        if pair_units is None
-        else clustered_share(same, pair_units, resampler),
+        "agreement": mean_score(same, (0, 1), pair_units),
         **{name: _kappa(both, costs, pair_units, resampler) for name, costs in kappas.items()},
         **{
             name: _alpha(counts[is_rated], costs, rated_units, resampler)
@@ -117,7 +114,7 @@ def agreement(
         **headline(kappa),
         measures=measures,
         method="Cohen's kappa and the plain alpha take classes as unordered. Intervals are "
-        f"percentiles of a bootstrap of the {'items' if units is None else 'clusters'}, widened to "
+        f"from the jackknife of the {'items' if units is None else 'clusters'}, widened to "
         "Wilson's where events are few.",
         n_items=len(both),
         **resampler.record(),
@@ -179,9 +176,7 @@ def _beyond_chance(
 ) -> Estimate:
     """Estimate one less the summed disagreement over that which the summed `counts` predict."""
     statistic = FunctionOfSums(lambda total, *sums: 1 - total / by_chance(np.array(sums)))
-    found = resampler.interval(
-        [observed, *counts.T], statistic, method="percentile", clusters=units
-    )
+    found = resampler.interval([observed, *counts.T], statistic, clusters=units)
     low, high, n = found.low, found.high, len(observed)
     disagreement, chance = (
         observed.sum() / n_ratings,
@@ -190,8 +185,7 @@ def _beyond_chance(
     n_misses = int(np.count_nonzero(observed))
     if units is not None:
         n, n_misses = len(np.unique(units)), len(np.unique(units[observed > 0]))
-        low, high = found.estimate + widening(LEVEL, n) * (np.array([low, high]) - found.estimate)
-    # A bootstrap cannot draw the disagreements, or the rare agreements, that the sample lacks.
+    # The jackknife knows nothing of disagreements, or rare agreements, that the sample lacks.
     if min(n_misses, abs(found.estimate) * n * max(chance, n_misses / n)) < _FEW_EVENTS:
         bounds = share(disagreement * n, n)
         low, high = min(low, 1 - bounds.high / chance), max(high, 1 - bounds.low / chance)

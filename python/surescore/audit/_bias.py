@@ -1,15 +1,14 @@
 """Which way a pairwise judge leans."""
 
-import math
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from surescore._base.arrays import Floats
 from surescore._base.errors import InputError
+from surescore._inference import UNDEFINED, interval_of
+from surescore._small_samples import LEAST_P_VALUE, Spread
 from surescore.audit import _checks
-from surescore.audit._inference import UNDEFINED, as_p_value, t_interval, welch
 from surescore.audit._result import LEVEL, Audit, headline
 from surescore.resampling import adjust_p_values
 from surescore.results import Estimate
@@ -107,7 +106,7 @@ def judge_bias(
         **headline(clearest["size"]),
         p_value=clearest["p_value"],
         rows=rows,
-        method="Two-sided Welch tests. Errors for and against each kind of answer count equally.",
+        method="Two-sided t tests. Errors for and against each kind of answer count equally.",
         n_items=n,
         warnings=tuple(
             f"The {name} bias cannot be measured: it needs labels on both sides of it."
@@ -132,11 +131,10 @@ def _mean_test(strata: list[_Stratum]) -> tuple[Estimate, float]:
     """A small stratum may show no error, so each variance assumes one of either extreme."""
     if not strata:
         return UNDEFINED, 1.0
-    mean = sum(weight * values.mean() for weight, values, _ in strata)
-    variances = [
-        weight**2 * np.append(values, ends).var(ddof=1) / len(values)
-        for weight, values, ends in strata
-    ]
-    error, freedom = welch(variances, [max(len(values) - 1, 1) for _, values, _ in strata])
-    tail = 2 * special.stdtr(freedom, -abs(mean) / error)
-    return t_interval(mean, error, freedom), max(float(tail), as_p_value(-math.inf))
+    first, *others = (
+        Spread.normal(x.mean(), np.append(x, ends).var(ddof=1) / len(x), max(len(x) - 1, 1))
+        * weight
+        for weight, x, ends in strata
+    )
+    spread = sum(others, first)
+    return interval_of(spread), max(float(spread.p_value()), LEAST_P_VALUE)

@@ -7,10 +7,10 @@ import numpy as np
 from surescore._base.arrays import Floats
 from surescore._base.checks import Rng
 from surescore._base.errors import InputError
-from surescore._inference import bin_of
+from surescore._inference import bin_of, mean_score, share
 from surescore.audit import _checks
-from surescore.audit._inference import Resampler, Z, allowing_for_unseen, share
-from surescore.audit._result import Audit, headline, verdict
+from surescore.audit._resampler import Resampler
+from surescore.audit._result import Audit, Z, headline, verdict
 from surescore.resampling import CalibrationError, FunctionOfSums
 from surescore.results import Estimate
 
@@ -54,8 +54,8 @@ def calibration(
     outcome = _checks.binary("correct", correct)
     stated = _checks.probabilities("confidence", confidence, count=len(outcome))
     resampler, bins = Resampler(n_resamples, rng), int(CalibrationError(bins).bins)
-    brier = allowing_for_unseen(resampler.interval((stated - outcome) ** 2), len(stated), 0, 1)
-    excess = allowing_for_unseen(resampler.interval(stated - outcome), len(stated), -1, 1)
+    brier = mean_score((stated - outcome) ** 2, (0, 1))
+    excess = mean_score(stated - outcome, (-1, 1))
     n_resamples = resampler.n_resamples
     by_confidence = np.argsort(stated, kind="stable")
     outcome, stated = outcome[by_confidence], stated[by_confidence]
@@ -187,10 +187,10 @@ def entropy_calibration(
         if len(gaps) == 1:
             shares = _shares(*totals[:2]) - _shares(*totals[2:])
             p_value = resampler.test(shares, "mean", permutation_type="samples").p_value
-        # A position needs enough prompts still running for a resample to hold some.
+        # A position needs enough prompts still running for an interval.
         busy = np.minimum(sums[1].sum(axis=0), sums[3].sum(axis=0)) >= min(len(sums[0]), 10)
         if busy.any():
-            curve = resampler.bootstrap([part[:, busy] for part in sums], _GAP, method="percentile")
+            curve = resampler.bootstrap([part[:, busy] for part in sums], _GAP)
             ends = zip(
                 curve.estimate.tolist(), curve.low.tolist(), curve.high.tolist(), strict=True
             )
@@ -213,7 +213,7 @@ def entropy_calibration(
         p_value=float(p_value),
         measures={f"at temperature {heat:g}": gaps[heat] for heat in sorted(gaps)},
         rows=rows,
-        method="Tokens are pooled and prompts are resampled; the test flips each prompt's share.",
+        method="Tokens are pooled and prompts are jackknifed; the test flips each prompt's share.",
         n_items=len(names),
         **resampler.record(),
     )

@@ -11,19 +11,12 @@ from scipy import stats
 from surescore._base.arrays import Floats
 from surescore._base.checks import Rng, fraction, seed_from, whole_number
 from surescore._base.errors import InputError
+from surescore._inference import difference_of, mean_score, share
+from surescore._small_samples import LEAST_P_VALUE, Spread, log10_t_tail
 from surescore.audit import _checks
-from surescore.audit._inference import (
-    Resampler,
-    allowing_for_unseen,
-    as_p_value,
-    correlation,
-    log10_t_tail,
-    share,
-    t_interval,
-    void_warning,
-    welch,
-)
-from surescore.audit._result import Audit, headline, verdict
+from surescore.audit._resampler import Resampler
+from surescore.audit._result import LEVEL, Audit, headline, verdict, void_warning
+from surescore.audit._shuffled import correlation
 from surescore.results import Estimate
 
 
@@ -93,16 +86,17 @@ def exchangeability(
         log10_p = log10_t_tail(gains.mean() / error, shards - 1)
     else:  # With no spread, the signs are all the evidence.
         log10_p = -shards * math.log10(2) if gains[0] > 0 else 0.0
+    p_value = max(10**log10_p, LEAST_P_VALUE)
     return Audit(
         audit="exchangeability",
         finding=verdict(
-            as_p_value(log10_p),
+            p_value,
             "The model prefers the published order, which is evidence that it trained on it.",
             "The model shows no preference for the published order.",
         ),
         statistic="a shard's log-likelihood in order, less its mean when shuffled",
-        **headline(t_interval(gains.mean(), error, shards - 1)),
-        p_value=as_p_value(log10_p),
+        **headline(mean_score(gains)),
+        p_value=p_value,
         approximate_log10_p=log10_p,
         method=f"One-sided t test over {shards} shards.",
         n_items=len(listed),
@@ -172,7 +166,7 @@ def min_k(
         logprobs = np.sort(_checks.numbers(f"token_logprobs[{number}]", text, least=1))
         scores.append(float(logprobs[: max(int(share_kept * len(logprobs)), 1)].mean()))
     resampler = Resampler(n_resamples, rng)
-    mean = resampler.interval(_checks.numbers("token_logprobs", scores))
+    mean = mean_score(_checks.numbers("token_logprobs", scores))
     found: dict[str, Any] = {
         "finding": "Min-K% scores mean something only beside those of texts known to be unseen.",
         "statistic": "mean Min-K% score",
@@ -182,9 +176,7 @@ def min_k(
         data = (_checks.binary("members", members, count=len(scores)), np.array(scores))
         if np.ptp(data[0]) == 0:
             raise InputError("members must mark some texts with 1 and some with 0")
-        auc = _at_least_newcombes(
-            resampler.interval(data, "auc", strata=data[0], method="percentile"), data[0]
-        )
+        auc = _at_least_newcombes(resampler.interval(data, "auc", strata=data[0]), data[0])
         p_value = resampler.test(
             data, "auc", permutation_type="pairings", alternative="greater"
         ).p_value
@@ -243,24 +235,18 @@ def holdout_gap(benchmark: Any, holdout: Any, *, n_resamples: int = 9999, rng: R
     (0.2, True)
     """
     old, new = _checks.numbers("benchmark", benchmark), _checks.numbers("holdout", holdout)
-    resampler, gap = Resampler(n_resamples, rng), old.mean() - new.mean()
+    resampler, both = Resampler(n_resamples, rng), np.concatenate([old, new])
     p_value = resampler.test((old, new), "mean_difference", alternative="greater").p_value
+    bounds = (0, 1) if both.min() >= 0 and both.max() <= 1 else None
+    interval = difference_of(mean_score(old, bounds), mean_score(new, bounds))
     test = "One-sided permutation test"
-    if np.isin(np.concatenate([old, new]), (0, 1)).all():
-        interval = _difference(share(old.sum(), len(old)), share(new.sum(), len(new)))
-        name = "Newcombe's interval"
-    else:
-        variances = [old.var(ddof=1) / len(old), new.var(ddof=1) / len(new)]
-        error, freedom = welch(variances, [len(old) - 1, len(new) - 1])
-        interval, name = t_interval(gap, error, freedom), "Welch's interval"
-        if min(old.min(), new.min()) >= 0 and max(old.max(), new.max()) <= 1:
-            floor = _difference(*map(_least_interval, (old, new)))
-            low, high = min(interval.low, floor.low), max(interval.high, floor.high)
-            interval = Estimate(interval.estimate, low, high)
-            name += ", widened where scores barely vary"
-        if error:  # Permutation alone takes a small, widely spread set for a different mean.
-            p_value = max(p_value, as_p_value(log10_t_tail(gap / error, freedom)))
-            test += ", or Welch's test if its p-value is larger"
+    if not np.isin(both, (0, 1)).all() and interval.low < interval.estimate:
+        # Permutation alone takes a small, widely spread set for a different mean.
+        first, second = (Spread.normal(0, x.var(ddof=1) / len(x), len(x) - 1) for x in (old, new))
+        spread = first + second
+        t = spread.critical(LEVEL) * interval.estimate / (interval.estimate - interval.low)
+        p_value = max(p_value, 10 ** log10_t_tail(float(t), float(spread.df)))
+        test += ", or the interval's own p-value if that is larger"
     return Audit(
         audit="holdout_gap",
         finding=verdict(
@@ -271,20 +257,7 @@ def holdout_gap(benchmark: Any, holdout: Any, *, n_resamples: int = 9999, rng: R
         statistic="mean on the benchmark less mean on the hold-out",
         **headline(interval),
         p_value=float(p_value),
-        method=f"{test}; {name}.",
+        method=f"{test}. The two means' intervals are combined as by Newcombe.",
         n_items=len(old) + len(new),
         **resampler.record(),
     )
-
-
-def _least_interval(shares: Floats) -> Estimate:
-    mean = float(shares.mean())
-    return allowing_for_unseen(Estimate(mean, mean, mean), len(shares), 0, 1)
-
-
-def _difference(a: Estimate, b: Estimate) -> Estimate:
-    """Combine the margins of two independent estimates, as Newcombe (1998) does."""
-    gap = a.estimate - b.estimate
-    below = math.hypot(a.estimate - a.low, b.high - b.estimate)
-    above = math.hypot(a.high - a.estimate, b.estimate - b.low)
-    return Estimate(gap, gap - below, gap + above)

@@ -1,17 +1,16 @@
 """A judge's mean score, corrected by a few reference labels."""
 
 import itertools
-import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
-from surescore._base.arrays import Floats, Integers
+from surescore._base.arrays import Floats, Integers, divide
 from surescore._base.errors import InputError
-from surescore._inference import group_members
+from surescore._inference import group_members, interval_of, mean_score
+from surescore._small_samples import LEAST_P_VALUE, Ratio, Spread
 from surescore.audit import _checks
-from surescore.audit._inference import as_p_value, share, t_interval
 from surescore.audit._result import Audit, headline, verdict
 from surescore.resampling import adjust_p_values
 from surescore.results import Estimate
@@ -27,7 +26,7 @@ class _Corrected(NamedTuple):
     measures: dict[str, Any]
     n_labels: int
     variance: float
-    freedom: int
+    freedom: float
     units: Integers
     errors: Floats
 
@@ -100,8 +99,8 @@ def _correct(judged: Floats, reference: Floats, units: Integers, whose: str) -> 
         raise InputError(
             f"PPI needs 3 labelled items and 2 unlabelled, got {n_units} and {len(unseen)}{whose}"
         )
-    spread = (1 + n / len(unseen)) * judged.var(ddof=1)
-    trust = float(np.clip(np.cov(truth, seen)[0, 1] / spread, 0, 1)) if spread else 0.0
+    scatter = (1 + n / len(unseen)) * judged.var(ddof=1)
+    trust = float(np.clip(np.cov(truth, seen)[0, 1] / scatter, 0, 1)) if scatter else 0.0
     residuals, is_binary = truth - trust * seen, np.isin(truth, (0, 1)).all()
     # A small sample often holds few of the judge's errors, or none. One of each kind is assumed,
     # as in Agresti and Coull's interval, or the interval would be too narrow.
@@ -114,18 +113,22 @@ def _correct(judged: Floats, reference: Floats, units: Integers, whose: str) -> 
     distinct, unit = np.unique(units, return_inverse=True)
     summed = np.asarray(np.bincount(unit, errors), float)
     variance += max(float(summed @ summed - errors @ errors), 0) * n_units / (n_units - 1)
-    score = t_interval(trust * unseen.mean() + residuals.mean(), math.sqrt(variance), n_units - 2)
+    labelled = np.unique(units[known], return_inverse=True)[1]
+    own = Spread.of(
+        Ratio.of(np.bincount(labelled, residuals)[None], 1.0 * np.bincount(labelled)[None])
+    )
+    variance, freedom = max(variance, own.variance.item()), min(n_units - 2, own.df.item())
+    spread = Spread.normal(trust * unseen.mean() + residuals.mean(), variance, freedom)
+    skewness = own.skewness[0] * divide(own.variance[0], variance) ** 1.5
+    score = interval_of(replace(spread, skewness=skewness).of_outcomes(is_binary))
     if is_binary:
         score = Estimate(*np.clip([score.estimate, score.low, score.high], 0, 1).tolist())
-        alone = share(truth.mean() * n_units, n_units)
-    else:
-        alone = t_interval(truth.mean(), truth.std(ddof=1) / n_units**0.5, n_units - 1)
     measures = {
         "the judge alone": float(judged.mean()),
-        "the labels alone": alone,
+        "the labels alone": mean_score(truth, (0, 1) if is_binary else None, units[known]),
         "weight on the judge": trust,
     }
-    return _Corrected(score, measures, n, variance, n_units - 2, distinct, summed)
+    return _Corrected(score, measures, n, variance, freedom, distinct, summed)
 
 
 def _between(found: dict[str, _Corrected], n_rows: int, *, is_paired: bool) -> Audit:
@@ -166,7 +169,6 @@ def _between(found: dict[str, _Corrected], n_rows: int, *, is_paired: bool) -> A
 def _difference(a: _Corrected, b: _Corrected) -> tuple[Estimate, float]:
     _, in_a, in_b = np.intersect1d(a.units, b.units, assume_unique=True, return_indices=True)
     shared = float(a.errors[in_a] @ b.errors[in_b])
-    error = math.sqrt(max(a.variance + b.variance - 2 * shared, 0))
-    gap, freedom = a.score.estimate - b.score.estimate, min(a.freedom, b.freedom)
-    tail = 2 * special.stdtr(freedom, -abs(gap) / error) if error else float(not gap)
-    return t_interval(gap, error, freedom), max(float(tail), as_p_value(-math.inf))
+    gap, variance = a.score.estimate - b.score.estimate, a.variance + b.variance - 2 * shared
+    spread = Spread.normal(gap, max(variance, 0), min(a.freedom, b.freedom))
+    return interval_of(spread), max(float(spread.p_value()), LEAST_P_VALUE)

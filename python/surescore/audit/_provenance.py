@@ -9,9 +9,11 @@ import numpy as np
 from surescore._base.arrays import Floats, Integers
 from surescore._base.checks import Rng, seed_from, whole_number
 from surescore._base.errors import InputError
+from surescore._inference import interval_of
+from surescore._small_samples import Spread, log10_t_tail
 from surescore.audit import _checks, _shuffled
-from surescore.audit._inference import Resampler, Z, log10_t_tail, t_interval, void_warning
-from surescore.audit._result import Audit, headline, verdict
+from surescore.audit._resampler import Resampler
+from surescore.audit._result import Audit, Z, headline, verdict, void_warning
 from surescore.ngrams import NgramIndex
 
 _RELATED = "is correlated with the training order, which is evidence of descent."
@@ -207,7 +209,7 @@ def provenance_by_reshuffling(
         audit="provenance_by_reshuffling",
         finding=verdict(p_value, f"The text {_RELATED}", otherwise),
         statistic="the owner's score less the copies' mean",
-        **headline(t_interval(gap, error, m - 1)),
+        **headline(interval_of(Spread.normal(gap, error**2, m - 1))),
         p_value=float(p_value),
         approximate_log10_p=log10_t_tail(gap / error, m - 1) if error else None,
         measures={"t": float(gap / error), "z": float(gap / scores.std())} if error else {},

@@ -1,14 +1,19 @@
 """What every audit returns."""
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from scipy import special
+
+from surescore._base.errors import SurescoreWarning
 from surescore._base.notes import no_width
 from surescore.results import Estimate, Study
 
 LEVEL = 0.05
+Z = float(special.ndtri(1 - LEVEL / 2))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -86,3 +91,9 @@ def headline(value: Estimate) -> dict[str, Any]:
 
 def verdict(p_value: float, significant: str, otherwise: str) -> str:
     return significant if p_value <= LEVEL else otherwise
+
+
+def void_warning(message: str) -> str:
+    """Warn at once, as well as in the result: a void test must not pass unseen."""
+    warnings.warn(message, SurescoreWarning, stacklevel=3)
+    return message

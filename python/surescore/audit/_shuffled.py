@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from surescore._base.arrays import Floats
-from surescore.audit._inference import correlation
 
 # In standard errors: about one false alarm in a thousand transcripts.
 _ALARM = 3.5
@@ -53,3 +52,10 @@ def fault_in_tokens(tokens: NDArray[Any]) -> str | None:
     if excess * (_STRETCHES - 1) ** 0.5 > _ALARM * pairs.std():
         return VOID + "neighbouring stretches of it have a similar mix of tokens."
     return None
+
+
+def correlation(x: Floats, y: Floats) -> float:
+    """Return Pearson's correlation, or 0 if either is constant."""
+    x, y = x - x.mean(), y - y.mean()
+    scale = np.sqrt((x @ x) * (y @ y))
+    return float(x @ y / scale) if scale else 0.0

@@ -12,7 +12,7 @@ from surescore._base.checks import Rng, whole_number
 from surescore._base.errors import InputError
 from surescore._inference import checked_labels, group_members
 from surescore.audit import _checks
-from surescore.audit._inference import Resampler
+from surescore.audit._resampler import Resampler
 from surescore.audit._result import Audit, verdict
 
 _MOST_PAIRS = 10**8

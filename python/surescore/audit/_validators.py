@@ -8,9 +8,9 @@ import numpy as np
 from surescore._base.arrays import Floats, Integers, divide
 from surescore._base.checks import Rng
 from surescore._base.errors import InputError
-from surescore._inference import group_members
+from surescore._inference import UNDEFINED, group_members, mean_score, share
 from surescore.audit import _checks
-from surescore.audit._inference import UNDEFINED, Resampler, clustered_share, share
+from surescore.audit._resampler import Resampler
 from surescore.audit._result import Audit, headline
 from surescore.results import Estimate
 
@@ -191,7 +191,7 @@ def specification(
     for codes, items in zip(cells, members, strict=True):
         providers = [str(names[code]) for code, (_, names) in zip(codes, coded, strict=True)]
         own[items] = len(set(providers)) == 1
-        rate = clustered_share(passed[items], clusters[items], resampler)
+        rate = mean_score(passed[items], (0, 1), clusters[items])
         rows.append(
             {
                 **dict(zip(roles, providers, strict=True)),
@@ -201,7 +201,7 @@ def specification(
         )
     if not own.any():
         raise InputError("no response has one provider's specification, model and judge together")
-    consistency = clustered_share(passed[own], clusters[own], resampler)
+    consistency = mean_score(passed[own], (0, 1), clusters[own])
     return Audit(
         audit="specification",
         finding=f"By their provider's own judge, {consistency.estimate:.1%} of responses "
@@ -209,7 +209,7 @@ def specification(
         statistic="three-way consistency",
         **headline(consistency),
         rows=rows,
-        method="Wilson intervals, on a sample size reduced by the bootstrap's design effect.",
+        method="Jackknife t intervals over statements, at least as wide as Wilson's.",
         n_items=len(passed),
         n_resamples=n_resamples,
         seed=resampler.seed,

@@ -27,6 +27,7 @@ from surescore.comparison._battles import compare_battles
 from surescore.comparison._benchmark import compare_panel, in_range
 from surescore.comparison._comparison import Comparison
 from surescore.comparison._gate import Attempted, attempted_battles, attempted_items
+from surescore.comparison._means import Part
 from surescore.comparison._options import CompareOptions
 from surescore.comparison._overall import compare_overall
 from surescore.comparison._pairs import MAX_PAIRS
@@ -173,7 +174,7 @@ def _compare_results(
             f"no pairs were tested: {count:,} is past the limit of {MAX_PAIRS:,}. Name a baseline"
         )
         options = dataclasses.replace(options, skips_pairs=True)
-    benchmarks, counted, errors, seeds = [], [], [], options.runs == "seeds"
+    benchmarks, parts, seeds = [], [], options.runs == "seeds"
     across = options.holding(sum(sizes), notes.about("overall")) if len(chosen) > 1 else options
     for one in chosen:
         if options.baseline is not None:
@@ -183,16 +184,15 @@ def _compare_results(
                 continue
             panel = in_range(panel, one.notes)
             benchmarks.append(compare_panel(Systems.of(one.rows, panel, seeds), options, one.notes))
-            if panel.benchmark in repeated:
+            if panel.benchmark in repeated or len(chosen) < 2:
                 continue
-            counted.append(benchmarks[-1])
-            if len(chosen) > 1 and panel.has_unequal_variants:
+            if panel.has_unequal_variants:
                 rows = on_common_variants(panel.rows, notes.about(f"overall, {panel.benchmark}"))
                 panel = regrouped(panel, rows, seeds)
-            errors += [resample_errors(panel, across)] if len(chosen) > 1 else []
-    if repeated and len(counted) > 1:
+            parts.append(Part(benchmarks[-1], panel, resample_errors(panel, across)))
+    if repeated and len(parts) > 1:
         notes.about("overall").add(f"left out {listed(sorted(repeated))}, to count each item once")
-    return benchmarks, compare_overall(counted, errors, across, notes.about("overall"))
+    return benchmarks, compare_overall(parts, across, notes.about("overall"))
 
 
 def _compare_battles(

@@ -20,7 +20,7 @@ from surescore._base.checks import (
 )
 from surescore._base.errors import InputError
 from surescore._base.notes import Notes, counted, listed
-from surescore._inference import Schedule, can_bet, sequential_gaps, sequential_scores
+from surescore._inference import Schedule, Sequential
 from surescore.racing._contestants import Course, is_function, named, of_functions
 from surescore.racing._models import of_models
 from surescore.racing._result import Look, Race, RacedModel
@@ -65,8 +65,9 @@ def race(
     metric
         The metric to race on, by default the task's first. For functions it names their scores.
     bounds
-        The least and the greatest score that an item can get. With both, the guarantee is exact.
-        Otherwise it is asymptotic, and no model is dropped before 50 items.
+        The least and the greatest score that an item can get. By default they are told from
+        the scores, as in `compare`. With both, the guarantee is exact. Otherwise it is asymptotic,
+        and no model is dropped before 50 items.
     higher_is_better
         The direction of the functions' scores. By default, higher is better, unless `metric` is
         a name such as ``"loss"``.
@@ -143,7 +144,7 @@ def race(
         saved=1 - n_scores / scores.totals.size,
         metric=course.metric_name,
         higher_is_better=course.metric.higher_is_better,
-        method="asymptotic" if standing.bounds is None else "betting",
+        method="betting" if standing.rule.bets else "asymptotic",
         margin=margin,
         confidence_level=confidence_level,
         seed=seed,
@@ -161,18 +162,14 @@ class _Standing:
     schedule: Schedule
     alpha: float
     beaten_by: dict[int, str] = field(default_factory=dict)
+    is_settled: bool = False
 
     def __post_init__(self) -> None:
         self.left = np.arange(len(self.scores.names))
         self.n_units, self.n_items = np.zeros((2, len(self.left)), np.intp)
         self.looks: list[list[Look]] = [[] for _ in self.left]
         self.sign = 1 if self.course.metric.higher_is_better else -1
-
-    @property
-    def bounds(self) -> Bounds | None:
-        """None, unless they allow betting. Weights that are not known beforehand do not."""
-        bounds = self.course.metric.bounds
-        return bounds if can_bet(bounds) and not self.scores.is_weighted else None
+        self.rule = Sequential(self.course.metric, self.schedule.heaviest, self.scores.is_weighted)
 
     def run(
         self,
@@ -218,10 +215,9 @@ class _Standing:
         """Drop the models that are clearly behind, and return the widest gap that may be left."""
         schedule, names = self.schedule, self.scores.names
         grids = self.scores.by_unit(self.left, schedule.items(0, n_units), schedule.ends[:n_units])
+        self._settle()
         # The best model has at most one rival fewer than this, each with one side of an interval.
-        level = 2 * self.alpha / len(names)
-        gaps = sequential_gaps(*grids, self.bounds, schedule.heaviest, level)
-        gaps = gaps if self.sign > 0 else gaps.swapaxes(1, 2)
+        gaps = self.rule.leads(*grids, 2 * self.alpha / len(names))
         leads = np.where(np.eye(len(self.left), dtype=bool), np.inf, gaps)
         # Failures can make three models beat each other in a ring.
         stays = leads[2].min(axis=1) >= min(0, leads[2].min(axis=1).max())
@@ -235,13 +231,22 @@ class _Standing:
         self.left = self.left[stays]
         return float(gaps[2][np.ix_(stays, stays)].max())
 
+    def _settle(self) -> None:
+        """Tell the scale from the first scores, and again whenever one lies outside it."""
+        scores, metric, (low, high) = self.scores, self.rule.metric, self.rule.ends
+        seen = scores.totals[scores.weights > 0] / scores.weights[scores.weights > 0]
+        if len(seen) and (not self.is_settled or seen.min() < low or seen.max() > high):
+            metric = scores.results().metric_of(metric=self.course.metric_name)
+            self.is_settled = True
+        self.rule = Sequential(metric, self.schedule.heaviest, scores.is_weighted)
+
     def models(self) -> tuple[RacedModel, ...]:
         schedule, found = self.schedule, []
         for model, n_units in enumerate(self.n_units.tolist()):
             grids = self.scores.by_unit(
                 [model], schedule.items(0, n_units), schedule.ends[:n_units]
             )
-            ends = sequential_scores(*grids, self.bounds, schedule.heaviest, self.alpha)[:, 0]
+            ends = self.rule.scores(*grids, self.alpha)[:, 0]
             ends[0] = ends[0] if grids[1].any() else np.nan
             with np.errstate(over="ignore"):
                 estimate, low, high = (
@@ -272,7 +277,7 @@ class _Standing:
                 f"left out {counted(failures.sum(), 'missing score')}, not counted as wrong: "
                 f"{listed(names)}. Each pair is compared on what both scored"
             )
-        if self.bounds is None and not scores.is_weighted:
+        if not self.rule.bets and not scores.is_weighted:
             notes.add(
                 "the scores have no bounds, so the guarantee is asymptotic. If they have some, "
                 "pass bounds=(low, high) (--bounds LOW HIGH)"

@@ -27,7 +27,7 @@ def bootstrap(
     *,
     n_resamples: int = 9999,
     confidence_level: float = 0.95,
-    method: str = "BCa",
+    method: str | None = None,
     paired: bool = False,
     axis: int = 0,
     alternative: str = "two-sided",
@@ -62,8 +62,9 @@ def bootstrap(
     confidence_level
         The level of the interval.
     method
-        ``"BCa"``, ``"percentile"``, ``"basic"`` or ``"studentized"``. The wild bootstrap uses
-        ``"studentized"`` in place of ``"BCa"``.
+        ``"BCa"``, ``"percentile"``, ``"basic"``, ``"studentized"`` or ``"jackknife"``. The default
+        is BCa, as in SciPy. With clusters, strata, blocks or the wild bootstrap it is the
+        jackknife's t interval, which holds its level when the independent units are few.
     paired
         Whether to draw the same items from every sample. Statistics of pairs always do.
     axis
@@ -118,7 +119,8 @@ def bootstrap(
     >>> print(f"{result.estimate} [{result.low:.0f}, {result.high:.0f}]")
     4.5 [4, 5]
     """
-    method = choice("method", method, _intervals.METHODS, any_case=True)
+    if method is not None:
+        method = choice("method", method, _intervals.METHODS, any_case=True)
     alternative = _options.check_alternative(alternative)
     confidence_level = fraction("confidence_level", confidence_level)
     scheme = choice("scheme", scheme, _design.SCHEMES)
@@ -137,7 +139,10 @@ def bootstrap(
     labels = {"clusters": clusters, "strata": strata, "crossed": crossed}
     two_level = flag("within_clusters", within_clusters)
     designs = _design.build_all(samples, block, labels, two_level=two_level, scheme=scheme)
-    messages = samples.warnings + [text for design in designs for text in design.cautions()]
+    method = method or ("BCa" if all(design.is_plain for design in designs) else "jackknife")
+    messages = list(samples.warnings)
+    if method != "jackknife":
+        messages += [text for design in designs for text in design.cautions()]
     if scheme in _design.BLOCKS:
         if block_length is None:
             series = compiled.series(samples.columns(), paired) if compiled else samples.columns()
@@ -148,10 +153,8 @@ def bootstrap(
         designs = [replace(design, block_length=block_length, shared=True) for design in designs]
     elif block_length is not None:
         raise InputError("block_length needs scheme='stationary', 'circular' or 'moving'")
-    if scheme == "wild":
-        if not isinstance(getattr(compiled, "statistic", compiled), LeastSquares):
-            raise InputError("scheme='wild' needs Regression; for a mean, let x be all ones")
-        method = "studentized" if method == "BCa" else method
+    if scheme == "wild" and not isinstance(getattr(compiled, "statistic", compiled), LeastSquares):
+        raise InputError("scheme='wild' needs Regression; for a mean, let x be all ones")
 
     bind = compiled.bind if compiled else partial(CallableEstimator, function)
     own = None if compiled else CallableEstimator(function, samples.arrays, designs)
@@ -162,7 +165,7 @@ def bootstrap(
         raise InputError("bootstrap_result holds no resamples, so n_resamples must be positive")
     levels = quantile_levels(method, confidence_level, alternative)
     keep = flag("keep_distribution", keep_distribution)
-    job = Job(bind, designs, method, levels, draws, workers, keep, earlier)
+    job = Job(compiled, bind, designs, method, levels, draws, workers, keep, earlier)
     if compiled and compiled.by_column:
         tables = samples.columns()
         spoiled = None if samples.spoiled is None else samples.spoiled.ravel()

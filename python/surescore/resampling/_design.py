@@ -41,6 +41,16 @@ class Design:
     def simple(cls, n_items: int) -> "Design":
         return cls(n_items, np.array([0, n_items]))
 
+    @classmethod
+    def of_clusters(cls, cluster: Integers) -> "Design":
+        strata = np.array([0, cluster.max() + 1])
+        return cls(len(cluster), strata, unit_of_item=cluster, clustered=True)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the items are one independent sample, and nothing else is known of them."""
+        return self.scheme in _WEIGHTS and self.unit_of_item is None
+
     @property
     def n_units(self) -> int:
         return int(self.strata[-1])
@@ -97,8 +107,7 @@ class Design:
     def in_whole_blocks(self) -> "Design":
         """Return a design whose clusters are blocks end to end, for the jackknife of a series."""
         count = max(int(self.n_items / (self.block_length or 1)), 2)
-        blocks = np.arange(self.n_items) * count // self.n_items
-        return Design(self.n_items, np.array([0, count]), unit_of_item=blocks, clustered=True)
+        return Design.of_clusters(np.arange(self.n_items) * count // self.n_items)
 
     def describe(self) -> str:
         text = f"{self.n_units:,} {'clusters' if self.clustered else 'items'}"
@@ -115,6 +124,7 @@ class Design:
         return text if self.scheme == "multinomial" else f"{text}, by {self.scheme.title()} weights"
 
     def cautions(self) -> list[str]:
+        """What is wrong with an interval that is read from the resamples."""
         if self.scheme == "wild" and self.n_units < _LEAST_WILD_UNITS:
             return [f"The signs have only {2**self.n_units} patterns, so the interval is rough."]
         lone = self.n_strata > 1 and np.count_nonzero(np.diff(self.strata) == 1)

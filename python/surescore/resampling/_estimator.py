@@ -40,6 +40,14 @@ class Estimator(ABC):
     def jackknife(self, sample: int) -> Iterator[Deletions]:
         """Yield the deletions of one independent sample, in pieces of bounded size."""
 
+    def item_weights(self, sample: int) -> Floats | None:
+        """Return how much each item counts, ``[items, outputs]``, or None if all count alike."""
+        return None
+
+    def degrees_of_freedom(self, shares: Floats) -> Floats | None:
+        """Return the jackknife's, unless the units' `shares` alone settle them."""
+        return None
+
     def resample_with_errors(self, draws: Draws) -> tuple[Floats, Floats, Floats]:
         """Return the resampled values, their standard errors, and the estimate's."""
         raise InputError(

@@ -13,7 +13,7 @@ from surescore.resampling._device import beside, place
 from surescore.resampling._estimator import Estimator
 from surescore.resampling._samples import to_numpy
 
-METHODS = ("BCa", "percentile", "basic", "studentized")
+METHODS = ("BCa", "percentile", "basic", "studentized", "jackknife")
 
 
 def tail_levels(confidence_level: float, alternative: str) -> Floats:

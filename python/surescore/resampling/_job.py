@@ -11,8 +11,9 @@ from surescore.resampling import _intervals, _options
 from surescore.resampling._design import Design
 from surescore.resampling._draws import Draws, batch_size
 from surescore.resampling._estimator import Estimator
+from surescore.resampling._jackknife import Jackknife
 from surescore.resampling._spread import Bind, SpreadResampler
-from surescore.resampling._statistics import MeanEstimator
+from surescore.resampling._statistics import Compiled, MeanEstimator
 from surescore.resampling._summary import Intervals, Resampled, find_intervals
 from surescore.resampling._workers import Workers
 
@@ -22,6 +23,7 @@ _LEAST_COLUMNS = 256
 
 @dataclass
 class Job:
+    compiled: Compiled | None
     bind: Bind
     designs: Sequence[Design]
     method: str
@@ -76,7 +78,16 @@ class Job:
             found = self._resample(estimator, data, acceleration)
         if spoiled is not None:
             found.estimate[spoiled] = found.values[spoiled] = np.nan
-        return find_intervals(found, self.method, self.levels, self.keep, self.designs[0].device)
+        read = find_intervals(found, self.method, self.levels, self.keep, self.designs[0].device)
+        if self.method != "jackknife":
+            return read
+        lost = 0.0 if read.is_lost is None else float(read.is_lost.mean())
+        jackknife = Jackknife(self.compiled, self.bind, data, estimator, read.standard_error, lost)
+        with np.errstate(all="ignore"):
+            ends = jackknife.ends(min(2 * self.levels[0], 1)).T
+        ends[np.isnan(read.estimate)] = np.nan
+        # Resamples that were lost take nothing from this interval.
+        return read._replace(ends=ends, is_constant=ends[:, 0] == ends[:, 1], is_lost=None)
 
     def _acceleration(self, estimator: Estimator, data: Sequence[Values]) -> Floats:
         if self.designs[0].block_length is not None:

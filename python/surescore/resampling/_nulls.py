@@ -220,7 +220,8 @@ class _Products(Null):
         x, y = statistic.floats(tables)
         self._offset = 0.0
         if isinstance(statistic, Auc):
-            positives = statistic.binary("labels", x).sum(axis=0)
+            x = statistic.positives(x)
+            positives = x.sum(axis=0)
             y, self._scale, self._offset = _midranks(y), 2 * positives * (len(x) - positives), 0.5
         else:
             ranked = isinstance(statistic, Spearman)

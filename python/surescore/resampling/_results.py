@@ -40,7 +40,8 @@ class BootstrapResult(Record):
     low, high
         The ends of the interval. `confidence_interval` holds both.
     standard_error
-        The standard deviation of the resampled statistics.
+        The standard deviation of the resampled statistics. With few clusters it is too small, so
+        use the interval.
     method
         The method that was used, which differs from the one asked for where that is undefined.
     confidence_level, alternative
@@ -64,7 +65,7 @@ class BootstrapResult(Record):
     --------
     >>> result = surescore.bootstrap(np.arange(100), clusters=np.arange(100) // 5, rng=0)
     >>> result.method, result.resampled
-    ('BCa', '20 clusters')
+    ('jackknife', '20 clusters')
     """
 
     estimate: AnyArray

@@ -1,42 +1,25 @@
 """Confidence sequences: intervals for a mean that hold at every look."""
 
 import math
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from surescore._base.arrays import Floats, divide
+from surescore._base.arrays import Floats
 from surescore._base.checks import Bounds, checked_bounds, fraction, whole_number
 from surescore._base.errors import InputError
 from surescore._base.native import core
+from surescore._small_samples import asymptotic_margin
 from surescore.resampling._samples import to_numpy
 
 BETTING, ASYMPTOTIC = "betting", "asymptotic"
-# With fewer values, skew leaves a mean too far from normal.
-_LEAST_FOR_ASYMPTOTIC = 50
-_SKEW_FACTOR = 2.0  # Twice Cornish and Fisher's term, since a sample understates its skew.
-_PRIOR_PRECISION = 30.0  # Of the mean, in standard deviations. It suits hundreds of values.
 
 
 def betting_intervals(shares: Floats, alpha: float) -> Floats:
     """Return both ends for the mean of each row of values in [0, 1]. NaN is no value."""
     ledgers = core.record_values(np.zeros((len(shares), core.LEDGER_SIZE)), shares, 0)
     return core.betting_intervals(ledgers, alpha)
-
-
-def asymptotic_margin(n: Any, squares: Any, cubes: Any, alpha: float) -> Floats:
-    """Return the half width of the mixture t sequence, which is exact for normal values.
-
-    See Wang and Ramdas, arXiv 2310.03722. It is widened for skew, from the sums of the deviations'
-    `squares` and `cubes`. Values that never vary say nothing of their spread.
-    """
-    count = np.maximum(n, _LEAST_FOR_ASYMPTOTIC)
-    spread = count + _PRIOR_PRECISION
-    share = -np.expm1(np.log(alpha**2 * _PRIOR_PRECISION / spread) / count) * spread / count
-    margin = np.sqrt(squares / count * divide(share, np.maximum(1 - share, 0)))
-    margin = margin * (1 + _SKEW_FACTOR * divide(np.abs(cubes), squares**1.5))
-    return np.where((n >= _LEAST_FOR_ASYMPTOTIC) & (margin > 0), margin, np.inf)
 
 
 class ConfidenceSequence:
@@ -179,7 +162,8 @@ class ConfidenceSequence:
                     second - shift * first,
                     third - shift * (3 * second - 2 * shift * first),
                 )
-                margin = asymptotic_margin(self._count, max(squares, 0), cubes, self._alpha)
+                size = abs(self.estimate)
+                margin = asymptotic_margin(self._count, max(squares, 0), cubes, size, self._alpha)
                 ends = self.estimate + np.array([-margin, margin])
             if self._population:  # The items left cannot move the mean past these.
                 limits = (self._sum + (self._population - self._count) * limits) / self._population

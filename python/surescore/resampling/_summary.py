@@ -117,7 +117,9 @@ def report(
     constant, infinite = found.is_constant, np.isinf(found.ends)
     no_width = warn(constant, "every resample gives the same value, so the interval has no width")
     warn(undefined & ~constant, "BCa is undefined for this data, so percentiles are used")
-    warn(infinite[:, 0] | infinite[:, 1], "too many resamples are degenerate to bound the interval")
+    cause = "too few independent items or clusters carry the estimate"
+    cause = cause if method == "jackknife" else "too many resamples are degenerate"
+    warn(infinite[:, 0] | infinite[:, 1], f"{cause} to bound the interval")
     if found.is_lost is not None and (lost := np.count_nonzero(found.is_lost)):
         messages.append(f"Resamples left out because the statistic is NaN on them: {lost:,}.")
 

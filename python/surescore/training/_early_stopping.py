@@ -5,7 +5,7 @@ from collections.abc import Callable
 import pyarrow.compute as pc
 
 from surescore._base.notes import Notes
-from surescore._inference import Schedule, sequential_gaps
+from surescore._inference import Schedule, Sequential
 from surescore._panel import benchmarks_of, pivot
 from surescore.results import Results
 from surescore.scoring import Task
@@ -19,7 +19,7 @@ def score_until_behind(
 ) -> tuple[Results, bool]:
     """Score the items in random order. Also says whether that stopped before the last."""
     ids, clusters = task._labels()
-    schedule, kind = Schedule.of(len(ids), clusters, 0), task._metric(metric)[1]
+    schedule = Schedule.of(len(ids), clusters, 0)
     parts, done = list[Results](), 0
     while True:
         end = schedule.next_look(done, max(_LEAST_BATCH, int(_GROWTH * schedule.ends[done])))
@@ -29,11 +29,9 @@ def score_until_behind(
         (both,) = benchmarks_of(Results.concat([best, *parts]), metric, Notes())
         if (panel := pivot(both)) is None or len(panel.models) < 2:
             continue
-        is_plain = kind.aggregate == "mean" and (panel.weights == panel.present).all()
-        totals, weights = map(panel.sum_clusters, (panel.sign * panel.totals, panel.weights))
-        gaps = sequential_gaps(
-            totals, weights, kind.bounds if is_plain else None, schedule.heaviest, 2 * alpha
-        )
+        is_weighted = panel.metric.aggregate != "mean" or (panel.weights != panel.present).any()
+        rule = Sequential(panel.metric, schedule.heaviest, bool(is_weighted))
+        leads = rule.leads(*map(panel.sum_clusters, (panel.totals, panel.weights)), 2 * alpha)
         own = panel.models.index(pc.min(parts[0].to_arrow()["model"]).as_py())
-        if gaps[2, own, 1 - own] < 0:
+        if leads[2, own, 1 - own] < 0:
             return parts[0], True

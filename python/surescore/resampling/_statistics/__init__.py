@@ -6,6 +6,7 @@ from surescore.resampling._statistics._difference import CompiledDifference
 from surescore.resampling._statistics._means import MeanEstimator
 from surescore.resampling._statistics._moments import Mean, PairedMeanDifference, Pearson
 from surescore.resampling._statistics._names import resolve
+from surescore.resampling._statistics._order import OrderQuantile
 from surescore.resampling._statistics._public import (
     F1,
     CalibrationError,
@@ -30,6 +31,7 @@ __all__ = [
     "LeastSquares",
     "Mean",
     "MeanEstimator",
+    "OrderQuantile",
     "PairedMeanDifference",
     "Pearson",
     "Quantile",

@@ -25,6 +25,8 @@ class Compiled(ABC):
     always_paired = True
     swappable = True  # Whether its samples hold like things, so that they can change places.
     by_column = True  # Whether each output comes from one column alone.
+    is_smooth = True  # Whether leaving out an item moves it about as its slope predicts.
+    limits = (-np.inf, np.inf)
 
     @property
     def paired_samples(self) -> int:
@@ -34,6 +36,10 @@ class Compiled(ABC):
     def arrange(self, samples: list[Any], axis: int) -> list[Any]:
         """Return the samples, as the user gave them, in shapes that broadcast."""
         return samples
+
+    def range_on(self, samples: Sequence[Values]) -> Floats:
+        """Return the least and the greatest value that it can take, ``[2, columns or 1]``."""
+        return np.array(self.limits, float)[:, None]
 
     def series(self, samples: Sequence[Values], paired: bool) -> Sequence[Values]:
         """Return the series whose dependence decides the length of blocks."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,15 +12,24 @@ from surescore._base.native import core
 from surescore.resampling._design import Design
 from surescore.resampling._draws import Draws, batch_size
 from surescore.resampling._labels import encode
+from surescore.resampling._samples import to_numpy
 from surescore.resampling._statistics._smooth import SmoothStatistic
 from surescore.resampling._statistics._weighted import Column, WeightedStatistic
 
 
 class BinaryF1(SmoothStatistic):
     name, arguments, uses_count = "F1", ("labels", "predictions"), False
+    limits, weight = (0, 1), 1
 
     def raw_features(self, samples: Sequence[Values]) -> Floats:
-        labels, predictions = map(self.binary, self.arguments, samples)
+        pooled = np.stack(self.floats(samples))
+        others = pooled[pooled != 1]
+        if len(others) and (np.ptp(others) or others[0] % 1):
+            raise InputError(
+                f"{self.name}: labels and predictions must be 1 and one other class, such as 0. "
+                "For more classes, use F1('macro')"
+            )
+        labels, predictions = 1.0 * (pooled == 1)
         return np.stack([labels * predictions, labels + predictions], axis=-1)
 
     def finish(self, sums: Floats, count: Floats) -> Floats:
@@ -32,7 +42,7 @@ class BinnedError(SmoothStatistic):
 
     name = "CalibrationError"
     arguments = ("correct", "confidence")
-    swappable = False
+    swappable, limits = False, (0, 1)
 
     def raw_features(self, samples: Sequence[Values]) -> Floats:
         correct, confidence = self.binary("correct", samples[0]), self.floats(samples[1:])[0]
@@ -52,7 +62,19 @@ def bin_of(confidence: Floats, bins: int) -> Values:
 
 
 class MacroF1(WeightedStatistic):
-    name, arguments = "F1", ("labels", "predictions")
+    name, arguments, limits = "F1", ("labels", "predictions"), (0, 1)
+
+    def arrange(self, samples: list[Any], axis: int) -> list[Any]:
+        labels = to_numpy(samples[0])
+        is_matrix = labels.ndim == 2 and axis in (0, -2) and labels.dtype.kind in "biuf"
+        if is_matrix and np.isin(labels, (0, 1)).all() and (labels != labels[:, :1]).any():
+            raise InputError(
+                "F1('macro') takes one label for each item, and this looks like a multi-label "
+                "matrix. 'f1' gives each label's F1. For their mean, pass the row numbers and a "
+                "function of them. If the columns are separate data sets, transpose them and pass "
+                "axis=1"
+            )
+        return samples
 
     def column(self, samples: Sequence[Values], design: Design) -> Column:
         return _ConfusionColumn(samples, design, _macro_f1)
@@ -61,7 +83,7 @@ class MacroF1(WeightedStatistic):
 class MatthewsCorrelation(WeightedStatistic):
     """For any number of classes; 0 where labels or predictions are all alike."""
 
-    name, arguments = "mcc", ("labels", "predictions")
+    name, arguments, limits = "mcc", ("labels", "predictions"), (-1, 1)
 
     def column(self, samples: Sequence[Values], design: Design) -> Column:
         return _ConfusionColumn(samples, design, _matthews)

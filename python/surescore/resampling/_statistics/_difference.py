@@ -20,6 +20,7 @@ class CompiledDifference(Compiled):
 
     def __init__(self, inner: Compiled, name: str | None = None, n_samples: int = 0) -> None:
         self.statistic, self.by_column = inner, inner.by_column
+        self.is_smooth = inner.is_smooth
         self.name = name or f"the difference of {inner.name}"
         own = inner.arguments or ("counts",) * (n_samples // 2)
         self.arguments = tuple(f"{name}_{side}" for side in "ab" for name in own)
@@ -31,6 +32,12 @@ class CompiledDifference(Compiled):
     @property
     def of_means(self) -> bool:
         return isinstance(self.statistic, _moments.Mean)
+
+    def range_on(self, samples: Sequence[Values]) -> Floats:
+        if not self.of_means:
+            return super().range_on(samples)
+        span = np.diff(self.statistic.range_on(samples), axis=0)
+        return np.vstack([-span, span])
 
     def arrange(self, samples: list[Any], axis: int) -> list[Any]:
         half, arrange = self.paired_samples, self.statistic.arrange
@@ -77,6 +84,9 @@ class DifferenceEstimator(Estimator):
         if sample == 0:
             return self._first.jackknife(0)
         return (Deletions(b.strata, -b.changes) for b in self._second.jackknife(0))
+
+    def item_weights(self, sample: int) -> Floats | None:
+        return (self._second if sample else self._first).item_weights(0)
 
     def resample_with_errors(self, draws: Draws) -> tuple[Floats, Floats, Floats]:
         if self._paired:

@@ -29,6 +29,11 @@ class Mean(SmoothStatistic):
     def finish(self, sums: Floats, count: Floats) -> Floats:
         return sums[..., 0] / count
 
+    def range_on(self, samples: Sequence[Values]) -> Floats:
+        """A mean of passes and failures is a share."""
+        is_share = np.all([((one == 0) | (one == 1)).all(axis=0) for one in samples], axis=0)
+        return np.where(is_share, [[0.0], [1.0]], super().range_on(samples))
+
     def bind(self, samples: Sequence[Values], designs: Sequence[Design]) -> Estimator:
         if MeanEstimator.suits(designs[0]):
             return MeanEstimator(self.features(samples), designs[0])
@@ -45,6 +50,7 @@ class PairedMeanDifference(Mean):
 
 class Ratio(SmoothStatistic):
     name, arguments, uses_count = "ratio", ("numerator", "denominator"), False
+    weight = 1
 
     def features(self, samples: Sequence[Values]) -> Features:
         above, below = self.floats(samples)
@@ -78,7 +84,7 @@ class WeightedMean(Ratio):
 class Variance(SmoothStatistic):
     """Without Bessel's correction, like ``np.var``."""
 
-    name, streams = "var", False
+    name, streams, limits = "var", False, (0, np.inf)
 
     def features(self, samples: Sequence[Values]) -> Features:
         (values,) = self.floats(samples)
@@ -98,6 +104,7 @@ class StandardDeviation(Variance):
 
 class Pearson(SmoothStatistic):
     name, arguments, streams = "pearson", ("x", "y"), False
+    limits = (-1, 1)
 
     def features(self, samples: Sequence[Values]) -> Features:
         x, y = (values - pivot(values) for values in self.floats(samples))

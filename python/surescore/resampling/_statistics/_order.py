@@ -17,7 +17,7 @@ from surescore.resampling._statistics._weighted import Column, WeightedStatistic
 class OrderQuantile(WeightedStatistic):
     probability: float
 
-    name = "Quantile"
+    name, is_smooth = "Quantile", False
 
     def column(self, samples: Sequence[Values], design: Design) -> Column:
         return _QuantileColumn(self.floats(samples)[0], design, self.probability)
@@ -27,7 +27,7 @@ class OrderQuantile(WeightedStatistic):
 class OrderMean(WeightedStatistic):
     proportion: float
 
-    name = "TrimmedMean"
+    name, is_smooth = "TrimmedMean", False
 
     def column(self, samples: Sequence[Values], design: Design) -> Column:
         return _TrimmedColumn(self.floats(samples)[0], design, self.proportion)

@@ -5,25 +5,36 @@ from collections.abc import Sequence
 import numpy as np
 
 from surescore._base.arrays import Floats, Integers, Values
+from surescore._base.errors import InputError
 from surescore._base.native import core
 from surescore.resampling._design import Design
 from surescore.resampling._labels import encode
+from surescore.resampling._samples import as_floats
 from surescore.resampling._statistics._base import UndefinedError
 from surescore.resampling._statistics._weighted import Column, WeightedStatistic
 
 
 class Auc(WeightedStatistic):
     name, arguments, swappable = "auc", ("labels", "scores"), False
+    limits = (0, 1)
+
+    def positives(self, labels: Values) -> Floats:
+        """The greater of two classes is the positive one, as in scikit-learn."""
+        floats = as_floats(labels, self.name)
+        least, most = floats.min(axis=0), floats.max(axis=0)
+        if ((floats != least) & (floats != most) | (floats != np.round(floats))).any():
+            raise InputError(f"{self.name}: labels must be two classes, such as 0 and 1")
+        return np.asarray(floats > least, float)
 
     def column(self, samples: Sequence[Values], design: Design) -> Column:
-        labels = self.binary("labels", samples[0])
+        labels = self.positives(samples[0])
         if labels.min() == labels.max():
-            raise UndefinedError("auc: labels must include both 0 and 1")
+            raise UndefinedError("auc: labels must include both classes")
         return _AucColumn(labels, encode(self.floats(samples[1:])[0]), design)
 
 
 class Spearman(WeightedStatistic):
-    name, arguments = "spearman", ("x", "y")
+    name, arguments, limits = "spearman", ("x", "y"), (-1, 1)
 
     def column(self, samples: Sequence[Values], design: Design) -> Column:
         x, y = self.floats(samples)
@@ -31,7 +42,7 @@ class Spearman(WeightedStatistic):
 
 
 class Kendall(WeightedStatistic):
-    name, arguments = "kendall", ("x", "y")
+    name, arguments, limits = "kendall", ("x", "y"), (-1, 1)
 
     def column(self, samples: Sequence[Values], design: Design) -> Column:
         x, y = self.floats(samples)
@@ -47,6 +58,7 @@ def signed_sums(ranks: Integers, weights: Floats | None = None) -> Floats:
 class _AucColumn(Column):
     def __init__(self, labels: Floats, ranks: Integers, design: Design) -> None:
         self.design, self._labels, self._ranks = design, labels, ranks
+        self.item_weights = np.where(labels > 0, labels.mean(), 1 - labels.mean()) ** -2.0
         # Only the order between the classes matters, so runs of one class can share a cell.
         positives, sizes = np.bincount(ranks, labels), np.bincount(ranks)
         pure = np.where(positives == 0, 0, np.where(positives == sizes, 1, np.nan))

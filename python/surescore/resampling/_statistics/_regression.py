@@ -1,24 +1,20 @@
 """Least squares, resampled by pairs or by the wild cluster bootstrap."""
 
 import contextlib
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from surescore._base.arrays import Floats, Values
+from surescore._base.arrays import Floats, Integers, Values, divide
 from surescore._base.caching import cached_property
 from surescore._base.errors import InputError
 from surescore._base.native import core
 from surescore.resampling._design import Design
 from surescore.resampling._draws import Draws, batch_size
-from surescore.resampling._estimator import (
-    Deletions,
-    Estimator,
-    deletions_by_recomputing,
-    deletions_in_order,
-    needs_groups,
-)
+from surescore.resampling._estimator import Deletions, Estimator, deletions_in_order
+from surescore.resampling._labels import offsets
 from surescore.resampling._samples import to_numpy
 from surescore.resampling._statistics._base import Compiled, UndefinedError
 from surescore.resampling._sums import BootstrapSums
@@ -26,6 +22,9 @@ from surescore.resampling._sums import BootstrapSums
 _MOST_COLUMNS = 2000
 # Up to this size, every item's products are tabled. Beyond it, each resample multiplies anew.
 _MOST_PRODUCTS = 1 << 24
+_LIGHT = 0.05  # A cluster with less leverage is left out by a series, which converges that fast.
+_SINGULAR = 1e-10
+_MOST_HEAVY = 32
 
 
 class LeastSquares(Compiled):
@@ -95,6 +94,71 @@ class _Refitted(Estimator):
         self.offset, self.estimate = fit.coefficients, np.zeros_like(fit.coefficients)
         self._scores = fit.basis * fit.residuals[:, None]
 
+    def item_weights(self, sample: int) -> Floats:
+        """Partial leverage (MacKinnon, Nielsen and Webb, 2023)."""
+        return np.asarray((self._fit.basis @ self._directions.T) ** 2)
+
+    def jackknife(self, sample: int) -> Iterator[Deletions]:
+        """Without a unit, the fit moves by ``-(1 - B'B)^-1 B'e``, for its rows B of the basis."""
+        design, (basis, back, *_) = self._design, self._fit
+        leverage = design.by_unit(np.vecdot(basis, basis))
+        moves = -design.by_unit(self._scores)
+        is_heavy = leverage > (_LIGHT if design.clustered else 1 - _SINGULAR)
+        if not design.clustered:
+            moves /= np.where(is_heavy, 1, 1 - leverage)[:, None]
+        elif not is_heavy.all():
+            term = moves * ~is_heavy[:, None]
+            for _ in range(math.ceil(math.log(1e-13, max(leverage[~is_heavy].max(), 1e-13)))):
+                term = design.by_unit(basis * np.vecdot(basis, term[design.unit_of_item])[:, None])
+                moves += term
+        changes = moves @ back.T
+        for unit in np.flatnonzero(is_heavy):
+            axes, sizes, odds = self._axes_of(unit)
+            changes[unit] += back @ (axes @ moves[unit] * odds @ axes)
+            # A coefficient that only this unit determines, such as its fixed effect, is lost.
+            reach = np.abs(self._directions @ axes[sizes >= 1 - _SINGULAR].T).sum(axis=1)
+            changes[unit, reach > 1e-7] = np.nan
+        return deletions_in_order(design, changes.__getitem__)
+
+    def degrees_of_freedom(self, shares: Floats) -> Floats:
+        """Bell and McCaffrey's (2002), for each coefficient.
+
+        Units pull on each other's residuals through the fit. That matters only among the heaviest.
+        """
+        order = np.argsort(-shares.max(axis=0), kind="stable")
+        heavy, light = order[:_MOST_HEAVY], shares[:, order[_MOST_HEAVY:]]
+        parts, found = [self._axes_of(unit) for unit in heavy], []
+        step, own = batch_size(len(heavy) * len(shares)), np.arange(len(heavy))
+        for start in range(0, len(shares), step):
+            directions = self._directions[start : start + step]
+            pulls = np.stack([directions @ axes.T * odds @ axes for axes, _, odds in parts], 1)
+            covariance = pulls @ pulls.mT
+            covariance[:, own, own] = np.vecdot(pulls, directions[:, None])
+            found.append([covariance[:, own, own].sum(axis=1), (covariance**2).sum(axis=(1, 2))])
+        total, squares = np.hstack(found)
+        df = divide((total + light.sum(axis=1)) ** 2, squares + np.vecdot(light, light))
+        return np.minimum(df, shares.shape[1] - 1)
+
+    @cached_property
+    def _directions(self) -> Floats:
+        """For each coefficient, the unit vector of the basis along which it is measured."""
+        back = self._fit.back / np.abs(self._fit.back).max(axis=1, keepdims=True)
+        return np.asarray(back / np.linalg.norm(back, axis=1, keepdims=True))
+
+    @cached_property
+    def _members(self) -> tuple[Integers, Integers]:
+        units = self._design.unit_of_item
+        units = np.arange(self._design.n_items) if units is None else units
+        return np.argsort(units, kind="stable"), offsets(units)
+
+    def _axes_of(self, unit: int) -> tuple[Floats, Floats, Floats]:
+        """Return the axes of a unit's rows, its leverage on each, and the odds of that."""
+        order, starts = self._members
+        rows = self._fit.basis[order[starts[unit] : starts[unit + 1]]]
+        _, roots, axes = np.linalg.svd(rows, full_matrices=False)
+        sizes = roots**2
+        return axes, sizes, sizes / np.where(sizes >= 1 - _SINGULAR, np.inf, 1 - sizes)
+
     def _coefficients(self, coordinates: Floats) -> Floats:
         # Not by BLAS, whose rounding depends on how many rows it is given.
         return np.asarray(np.einsum("bk,jk->bj", coordinates, self._fit.back))
@@ -106,7 +170,6 @@ class _Pairs(_Refitted):
         self._rows, self._columns = np.tril_indices(len(fit.back))
         self._width = len(self._rows) + len(fit.back)
         self._is_tabled = design.n_items * self._width <= _MOST_PRODUCTS
-        self.groups_jackknife = design.clustered and not self._is_tabled and needs_groups(design)
 
     def resample(self, draws: Draws) -> Floats:
         design = self._design
@@ -117,20 +180,6 @@ class _Pairs(_Refitted):
         slots = design.slots(np.arange(design.n_items))
         parts = draws.batches(batch_size(design.n_items))
         return self._refit(core.resample_weights(design.compiled, one)[:, slots] for one in parts)
-
-    def jackknife(self, sample: int) -> Iterator[Deletions]:
-        design = self._design
-        if not design.clustered:
-            free = 1 - (self._fit.basis**2).sum(axis=1, keepdims=True)
-            moves = design.by_unit(-self._scores / np.where(free > 1e-10, free, np.nan))
-            return deletions_in_order(design, lambda units: self._coefficients(moves[units]))
-        if self._is_tabled:
-            table = design.by_unit(self._table)
-            total = table.sum(axis=0)
-            return deletions_in_order(design, lambda units: self._solve(total - table[units]))
-        return deletions_by_recomputing(
-            design, lambda batches: self._refit(one[:, design.unit_of_item] for one in batches), 1
-        )
 
     @cached_property
     def _table(self) -> Floats:
@@ -156,11 +205,8 @@ class _Wild(_Refitted):
     def resample(self, draws: Draws) -> Floats:
         return self._coefficients(_with_random_signs(self._design.by_unit(self._scores), draws))
 
-    def jackknife(self, sample: int) -> Iterator[Deletions]:
-        return _Pairs(self._fit, self._design).jackknife(sample)
-
     def resample_with_errors(self, draws: Draws) -> tuple[Floats, Floats, Floats]:
-        """A refit's cluster-robust variance is a quadratic in its move, which spares residuals."""
+        """Each unit's score in a refit is linear in the signs, which spares the residuals."""
         basis, by_unit = self._fit.basis, self._design.by_unit
         size = np.abs(self._scores).max() or 1.0  # These units keep squares in range.
         scores = by_unit(self._scores / size)
@@ -170,9 +216,12 @@ class _Wild(_Refitted):
             scale = np.abs(back).max()
             own = scores @ (back / scale)
             slopes = by_unit(basis * (basis @ (back / scale))[:, None])
-            pull = np.einsum("bk,jk->bj", moves, slopes.T @ slopes)
-            pull -= 2 * _with_random_signs(own[:, None] * slopes, draws)
-            variance = own @ own + (pull * moves).sum(axis=1)
+            if len(scores) <= len(back):
+                refitted = _with_random_signs(np.diag(own) - scores @ slopes.T, draws)
+                variance = np.vecdot(refitted, refitted)
+            else:  # Their sum of squares is a quadratic in the move, which is shorter.
+                pull = scores @ (slopes.T @ slopes) - 2 * own[:, None] * slopes
+                variance = own @ own + (_with_random_signs(pull, draws) * moves).sum(axis=1)
             errors[:, column] = np.sqrt(np.maximum(variance, 0)) * scale * size
             error[column] = np.sqrt(own @ own) * scale * size
         return self._coefficients(moves * size), errors, error

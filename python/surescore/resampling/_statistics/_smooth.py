@@ -30,6 +30,7 @@ class Features(NamedTuple):
 class SmoothStatistic(Compiled):
     uses_count = True
     streams = True  # Whether `raw_features` is accurate enough without centring.
+    weight: int | None = None  # The feature that says how much an item counts.
 
     def raw_features(self, samples: Sequence[Values]) -> Floats:
         """Return ``[items, outputs, features]``, each item's from that item alone."""
@@ -83,6 +84,10 @@ class SumEstimator(Estimator):
             return self._finish(left, count) - self.estimate
 
         return deletions_in_order(self._design, changes)
+
+    def item_weights(self, sample: int) -> Floats | None:
+        weight = self._statistic.weight
+        return None if weight is None else np.abs(self._values[..., weight])
 
     def resample_with_errors(self, draws: Draws) -> tuple[Floats, Floats, Floats]:
         """Errors come from the delta method over units, which makes them cluster-robust."""

@@ -26,6 +26,7 @@ class Column(ABC):
     design: Design
     kernel: core.WeightedStatistic
     offset = 0.0
+    item_weights: Floats | None = None
 
     def at(self, unit_weights: Floats) -> float:
         return float(self.kernel.at(self.design.slot_weights(unit_weights))[0])
@@ -67,6 +68,10 @@ class WeightedEstimator(Estimator):
             values = np.column_stack([column.without_each_item() for column in self._columns])
         changes = design.by_unit(values - self.estimate)
         return deletions_in_order(design, changes.__getitem__)
+
+    def item_weights(self, sample: int) -> Floats | None:
+        weights = [one.item_weights for one in self._columns if one.item_weights is not None]
+        return np.column_stack(weights) if weights else None
 
     def _changes(self, batches: Iterable[Values]) -> Floats:
         return np.array([self._at(kept * 1.0) for (kept,) in batches]) - self.estimate
