@@ -158,7 +158,9 @@ def definitions(tmp_path_factory):
         config |= {"test_split": "test", "metric_list": [{"metric": one} for one in metrics]}
         (folder / f"{name}.yaml").write_text(json.dumps(CHOICE_TASK | config))
 
-    define("pets", QUESTIONS[:4], ("acc", "acc_norm"), description="On pets.\n")
+    define(
+        "pets", QUESTIONS[:4], ("acc", "acc_norm"), description="On pets.\n", fewshot_split="test"
+    )
     define("homes", QUESTIONS[3:], fewshot_split="test", num_fewshot=1)
     blanks = [{"n": n % 2, "starts": [f"{n} cats", f"{n} dogs"], "end": "bark"} for n in range(4)]
     define(
@@ -168,7 +170,14 @@ def definitions(tmp_path_factory):
         doc_to_text="n",
         doc_to_choice="starts",
         doc_to_target="end",
+        fewshot_split="test",
     )
+    turned = [
+        q | {"choices": q["choices"][::-1], "answer": len(q["choices"]) - 1 - q["answer"]}
+        for q in QUESTIONS[:3]
+    ]
+    define("twice", QUESTIONS[:3] + turned)
+    define("first", QUESTIONS, fewshot_split="test", fewshot_config={"sampler": "first_n"})
     keyed = [
         q | {"keys": list(keys), "key": keys[q["answer"]]}
         for q, keys in zip(QUESTIONS, ["ABCD", "1234"] * 3, strict=True)
@@ -228,6 +237,16 @@ def test_benchmarks_by_name_match_lm_eval(folder, definitions, names, options):
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.parametrize("name", ["twice", "first"])
+def test_a_named_benchmark_never_shows_an_item_its_own_answer(definitions, name):
+    named = Task(name, include_path=definitions, shots=3)._named
+    for item in named.items:
+        context = named.arguments(item, None)[0][0]
+        assert context.count(item.values["question"]) == 1
+        assert sum(context.count(one["question"]) for one in QUESTIONS) == 4
+
+
 def test_the_command_takes_benchmarks_by_name(folder, definitions, tmp_path, capsys):
     command = ["score", folder, "--include-path", str(definitions), "--limit", "3", "--task"]
     assert main([*command, f"subjects,{definitions}/ends.yaml", "-o", str(tmp_path / "out")]) == 0

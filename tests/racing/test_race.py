@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -99,11 +101,58 @@ def test_failures_are_left_out_and_counted():
     assert run([[np.nan] * 40, [1] * 40]).reason == "items"
 
 
-def test_a_contestant_that_always_fails_does_not_cost_its_rival_every_item():
-    calls = []
-    with pytest.raises(InputError, match="m0 failed on all"):
-        run([[np.nan] * 5000, [1] * 5000], calls)
-    assert len(calls) < 250
+def test_an_outage_stops_the_race_and_its_items_are_tried_again(tmp_path):
+    scores, calls, path = 1.0 * passes([0.9, 0.8], 5000), [], tmp_path / "race.parquet"
+    rivals = looking_up(scores, calls)
+    down = {"m0": lambda items: rivals["m0"](items) if len(calls) < 32 else [None] * len(items)}
+    with pytest.raises(InputError, match=r"m0 failed on 9\d of its last 100"):
+        race(rivals | down, range(5000), bounds=(0, 1), output=path)
+    assert len(calls) < 150
+    resumed = run(scores, calls, output=path)
+    assert resumed.to_dict() == run(scores).to_dict()
+    assert len(set(calls)) == len(calls) == len(surescore.read(path))
+    assert (
+        race(rivals | {"m0": lambda some: [1, *[None] * (len(some) - 1)]}, range(60))
+        .models[0]
+        .model
+        == "m1"
+    )
+
+
+def test_a_killed_race_pays_again_for_no_more_than_a_batch(tmp_path):
+    program = (
+        "import os, sys, surescore\n"
+        "def model(items): return [os._exit(9) if item == 7 else 1 for item in items]\n"
+        "rivals = {'m0': lambda some: [print(i, flush=True) or 1 for i in some], 'm1': model}\n"
+        "surescore.race(rivals, range(900), bounds=(0, 1), batch_size=200, output=sys.argv[1])"
+    )
+    path, calls = tmp_path / "race.parquet", []
+    paid = subprocess.run([sys.executable, "-c", program, path], capture_output=True).stdout.split()
+    run(np.ones((2, 900)), calls, output=path)
+    assert len(paid) + sum(name == "m0" for name, _ in calls) == 900
+    assert len(calls) <= 2 * (900 - len(paid)) + 200
+    assert [one.name for one in tmp_path.iterdir()] == [path.name]
+
+
+def test_a_second_race_cannot_use_the_file_meanwhile(tmp_path):
+    scores, path = passes([0.9, 0.1], 100), tmp_path / "race.parquet"
+    with pytest.raises(InputError, match="in use by another run"):
+        run(scores, output=path, progress=lambda *_: run(scores, output=path))
+    assert len(surescore.read(path)) == 32
+
+
+def test_items_are_known_again_by_their_content(tmp_path):
+    def go(order, shade, **options):
+        items = [{"tags": set(order), "image": np.full((9, 9), shade), "of": object()}] * 20
+        return race(dict.fromkeys("ab", lambda some: [1] * len(some)), items, **options)
+
+    for order in ([0, 8], [8, 0]):  # These two sets print otherwise.
+        go(order, 0.5, output=tmp_path / "race.parquet")
+    with pytest.raises(InputError, match="other items"):
+        go(order, 0.25, output=tmp_path / "race.parquet")
+    loop = [[]] * 20
+    loop[0].append(loop)  # Without a file, nothing looks into an item.
+    assert race(dict.fromkeys("ab", lambda some: [1] * len(some)), loop).n_scores == 40
 
 
 def test_a_metric_named_loss_is_won_by_the_lowest():

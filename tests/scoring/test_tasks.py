@@ -228,6 +228,16 @@ def test_shots_are_seeded_fixed_and_never_the_item_itself():
     assert len(set(shots(redraw_shots=True))) > 3
 
 
+def test_an_item_in_another_form_is_not_its_own_example():
+    item, other = QUESTIONS[:2]
+    turned = item | {"choices": item["choices"][::-1], "answer": 1 - item["answer"]}
+    shouted = item | {"question": item["question"].upper() + " "}
+    [context] = contexts_of([item], examples=[turned, shouted, other], shots=1)
+    assert context.startswith(other["question"])
+    with pytest.raises(InputError, match="only 1 examples besides"):
+        contexts_of([item], examples=[turned, shouted, other], shots=2)
+
+
 def test_named_variants_fill_the_variant_column():
     variants = {"plain": {}, "line": {"delimiter": "a"}}
     results = score(Task(QUESTIONS, variants=variants))

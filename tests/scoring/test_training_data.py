@@ -172,6 +172,28 @@ def test_a_template_that_rewrites_earlier_turns_and_takes_options():
         assert_scores_pieces(results, ASKED[0], "A dog</s>", ASKED[1] + "(hm)", "The cat</s>")
 
 
+@pytest.mark.parametrize(
+    ("opened", "written", "expected"),
+    [
+        ("<think>\n", "", "<think>\n\n</think>\n\n"),  # As in DeepSeek-R1.
+        ("<think>\n", "<think></think>", "<think></think>"),  # Nemotron
+        ("<think>", "</think>", "</think>"),  # GLM
+        ("", "<final>", "<final>"),  # gpt-oss
+        ("", " ", ""),
+    ],
+)
+def test_an_answer_is_scored_after_the_thought(opened, written, expected):
+    template = THINKING.replace("(hm)", written, 1).replace("(hm)", "{{ opened }}")
+    options = {"chat_template_kwargs": {"enable_thinking": False, "opened": opened}}
+    asked = {"question": "Who barks?", "choices": ["A dog", "The cat"], "answer": 0}
+    results = score(Task([asked], chat=True), template, **options)
+    assert_scores_pieces(results, ASKED[0] + expected, "A dog")
+    if expected:
+        pair = {"context": "Who barks?", "continuation": "A dog"}
+        results = score(Task([pair], chat=True), template, **options)
+        assert_scores_pieces(results, ASKED[0] + expected, "A dog</s>")
+
+
 @pytest.mark.parametrize(("field", "system"), [("system", None), ("mood", "{mood}")])
 def test_each_row_can_have_its_own_system_prompt(field, system):
     pair = {"context": "Who barks?", "continuation": "A dog", field: "Be {brief}."}

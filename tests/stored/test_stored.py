@@ -121,6 +121,31 @@ def test_an_evaluator_goes_on_from_its_checkpoints(tmp_path):
     bits = (3 * math.log2(1 + math.exp(-0.5)) + 2 * math.log2(1 + math.exp(0.5))) / 5
     assert found.from_best.step == 10
     assert found.from_best.estimate == pytest.approx(bits - 1, abs=1e-6)
+    saved = surescore.read(output).to_arrow().to_pydict()
+    assert saved["score"][:16] == table["score"]
+    assert set(saved["model"]) == {f"{tmp_path.name}/checkpoints-1 step {n}" for n in (10, 20, 30)}
+
+
+def test_a_comparison_uses_the_newest_attempt():
+    results = surescore.read(HERE / "checkpoints-2.parquet")
+    assert results.to_arrow()["earlier_attempt"].to_pylist() == [1] * 10 + [None] * 10
+    [row] = surescore.compare(results).benchmarks[0].models
+    assert (row.model, row.estimate) == ("run step 10", pytest.approx(1))
+
+
+@pytest.mark.parametrize("items", ["numbers", "arrays"])
+def test_a_race_goes_on_from_its_scores(tmp_path, items):
+    asked = []
+
+    def rival(some):
+        asked.extend(some)
+        return [1] * len(some)
+
+    output = shutil.copy(HERE / f"race-{items}-1.parquet", tmp_path)
+    given = range(20) if items == "numbers" else np.arange(40).reshape(20, 2)
+    found = surescore.race({"a": rival, "b": rival}, given, bounds=(0, 1), output=output)
+    assert len(asked) == 2 * 4 + 1  # The file has 16 items for each, and one of them failed.
+    assert found.results.to_arrow()["score"].to_pylist() == [1] * 40
 
 
 def test_an_ngram_index(tmp_path):

@@ -102,18 +102,60 @@ def test_training_goes_exactly_as_it_would_without_it():
     assert run(Evaluator(QUESTIONS, tokenizer=tiny_tokenizer())) == run(None)
 
 
-def test_a_restarted_run_remembers_its_best_and_forgets_its_future(tmp_path):
+def test_a_restarted_run_remembers_its_best(tmp_path):
     options = {"tokenizer": tiny_tokenizer(), "output": tmp_path / "history.parquet"}
     evaluator = Evaluator(TEXTS, **options)
     for step, model in [(10, UNTRAINED), (20, TRAINED), (30, UNTRAINED), (40, UNTRAINED)]:
         evaluator.evaluate(model, step)
     assert Evaluator(TEXTS, **options).evaluate(UNTRAINED, 30).from_best.step == 20
-    assert sorted(set(column(surescore.read(options["output"]), "step"))) == [10, 20, 30]
+    assert sorted(set(column(surescore.read(options["output"]), "step"))) == [10, 20, 30, 40]
     with pytest.raises(InputError, match="another task"):
         Evaluator(TEXTS[1:], **options).evaluate(UNTRAINED, 50)
     surescore.score(UNTRAINED, TEXTS, **options)
     with pytest.raises(InputError, match="an Evaluator did not write it"):
         Evaluator(TEXTS, **options)
+
+
+def estimates(source):
+    return {
+        row.model: row.estimate
+        for row in surescore.compare(surescore.read(source)).benchmarks[0].models
+    }
+
+
+def test_a_repeated_step_is_kept_and_the_newest_is_compared(tmp_path):
+    options = {"tokenizer": tiny_tokenizer(), "output": tmp_path / "steps.parquet", "name": "a"}
+    for model in (TRAINED, TRAINED, UNTRAINED):
+        last = Evaluator(TEXTS, **options).evaluate(model, 0)
+    rows = surescore.read(options["output"]).to_arrow()
+    assert rows["earlier_attempt"].to_pylist() == np.repeat([1, 2, None], len(rows) // 3).tolist()
+    assert estimates(options["output"]) == {"a step 0": pytest.approx(last.estimate)}
+    assert Evaluator(TEXTS, **options).evaluate(UNTRAINED, 1).from_best.estimate == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["steps.parquet"]
+
+
+def test_runs_stay_apart_in_their_own_files_or_by_name_in_one(tmp_path):
+    paths = [tmp_path / run / "eval" / "held.parquet" for run in ("run1", "run2")]
+    for path in paths:
+        path.parent.mkdir(parents=True)
+        Evaluator(TEXTS, tokenizer=tiny_tokenizer(), output=path).evaluate(UNTRAINED, 5)
+    with pytest.warns(SurescoreWarning, match="kept apart"):
+        assert set(estimates(paths)) == {"run1/eval/held step 5", "run2/eval/held step 5"}
+    options = {"tokenizer": tiny_tokenizer(), "output": paths[0]}
+    first, second, twin = (Evaluator(TEXTS, name=name, **options) for name in "aba")
+    assert [one.evaluate(TRAINED, 6).from_best for one in (first, second)] == [None, None]
+    with pytest.raises(InputError, match="another run named 'a'"):
+        twin.evaluate(UNTRAINED, 6)
+    assert set(estimates(paths[0])) == {"eval/held step 5", "a step 6", "b step 6"}
+
+
+def test_a_checkpoint_outlasts_a_failed_write(tmp_path, monkeypatch):
+    options = {"tokenizer": tiny_tokenizer(), "output": tmp_path / "steps.parquet"}
+    with monkeypatch.context() as patched, pytest.raises(ZeroDivisionError):  # noqa: PT012
+        patched.setattr(surescore.Results, "write", lambda *_: 1 / 0)
+        Evaluator(TEXTS, **options).evaluate(TRAINED, 1)
+    assert Evaluator(TEXTS, **options).evaluate(UNTRAINED, 2).from_best.step == 1
+    assert set(column(surescore.read(options["output"]), "step")) == {1, 2}
 
 
 def test_a_diverged_checkpoint_is_reported_and_is_never_the_best():

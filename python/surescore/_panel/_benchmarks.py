@@ -14,7 +14,7 @@ from surescore._base.notes import Notes, listed
 from surescore._panel._corpus import linearised
 from surescore._panel._rows import distinct, has_values, split, with_column
 from surescore.results import Metric, Results
-from surescore.results._columns import WHOLE_BENCHMARK
+from surescore.results._columns import EARLIER_ATTEMPT, WHOLE_BENCHMARK
 from surescore.results._corpus import CORPUS_FUNCTIONS
 from surescore.results._metric import DEFAULT_METRIC
 
@@ -52,8 +52,11 @@ def benchmarks_of(
         given: dict[str, Any] = {"bounds": bounds, "full_mark": None, "bounds_inferred": False}
         metrics = {name: replace(one, **given) for name, one in results.metrics.items()}
         results = Results(results.to_arrow(), metrics=metrics)
+    if has_values(table := results.to_arrow(), EARLIER_ATTEMPT):
+        notes.add("left out earlier attempts at steps that a restarted run scored again")
+        results = Results(table.filter(table[EARLIER_ATTEMPT].is_null()))
     _note_differing_prompts(results.provenance, notes)
-    if any("race" in record for record in results.provenance):
+    if any("race" in one and EARLIER_ATTEMPT not in one for one in results.provenance):
         notes.add(
             "these scores come from a race, which stopped early once the answer looked clear. So "
             "intervals here are too narrow, and p-values too small. Use the race's own"

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import dataclasses
 import json
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -108,6 +109,8 @@ def _add_model_arguments(group: Any, whole_runs: bool) -> None:
         **pair,
     )
     add("--server", "an OpenAI-compatible server that has the model", metavar="URL")
+    text = "the environment variable that holds its key"
+    add("--api-key-env", text, dest="score.api_key", type=_from_environment, metavar="VARIABLE")
     add("--concurrency", "the most requests that it has at once (default: 8)", **number)
     add("--max-length", "the most tokens that the model reads at once", **number)
     add("--truncation", "for a prompt past that (default: left)", choices=("left", "skip", "error"))
@@ -157,6 +160,12 @@ def run(args: argparse.Namespace) -> int:
         if not is_moot and note not in _notices(results):  # Those were shown as they arose.
             tell(f"warning: {note}")
     return 0
+
+
+def _from_environment(name: str) -> str:
+    if not os.environ.get(name):  # It is not repeated, since it may be the key itself.
+        raise argparse.ArgumentTypeError("give the name of an environment variable that is set")
+    return os.environ[name]
 
 
 def _models_and_tasks(args: argparse.Namespace) -> tuple[list[str], list[str]]:

@@ -144,7 +144,8 @@ class SurescoreLM(LM):  # type: ignore[misc]
         """
         pairs = [request.args for request in requests]
         # One at a time: lm-eval caches each answer, so none may depend on its neighbours.
-        encoded = [self._encoder.continuations(context, [tail]) for context, tail in pairs]
+        lead = self._encoder.chat.before_answer
+        encoded = [self._encoder.continuations(lead(context), [tail]) for context, tail in pairs]
         limit = self._encoder.max_length
         if not all(one.requests for one in encoded):
             raise InputError(f"a continuation is longer than the limit of {limit} tokens")

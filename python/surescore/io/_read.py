@@ -25,7 +25,7 @@ from surescore.io._failures import settle_failures
 from surescore.io._formats import FORMATS
 from surescore.io._headers import check_mapping, known_headers, match_headers, quote_headers
 from surescore.io._long import is_stored, naming_rows, read_long
-from surescore.io._namesakes import tell_apart
+from surescore.io._namesakes import is_training_run, tell_apart
 from surescore.io._run import Format, Reading, Run, warn
 from surescore.io._trackers import TRACKER_HEADERS, read_runs, tracker_of
 from surescore.io._units import without_units
@@ -224,7 +224,7 @@ class _Reader:
         with naming_rows(sheet):
             self.tables.append(results := read_long(sheet, columns, self._reading, file, name))
         has_model = not is_plain or "model" in match_headers(sheet.table.column_names, columns)
-        if file and name is None and not has_model:
+        if file and name is None and (not has_model or is_training_run(results)):
             self.named_by_file.append((file, results))
 
 

@@ -1,10 +1,12 @@
 """Who races, and on what: a model that we score, or a function from items to scores."""
 
+import contextlib
 import hashlib
 import json
 import os
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,27 +14,39 @@ import numpy as np
 from surescore._base.arrays import Indices
 from surescore._base.checks import check_text
 from surescore._base.errors import InputError
+from surescore._base.secrets import without_secrets
 from surescore._inference import is_missing, to_numpy
 from surescore.results import Metric, Results
 
 MOST_MODELS = 500
 
 
+class ChangedError(Exception):
+    """A contestant is not the model whose scores were saved under its name."""
+
+
 class Contestant(NamedTuple):
-    """`score` takes the places of some items. `identity` is JSON that changes with the model."""
+    """`score` takes the places of some items.
+
+    `identity` takes what it returned for a saved race, or None. It returns JSON data that stands
+    for the model, and raises `ChangedError` if that is another one.
+    """
 
     score: Callable[[Indices], Results]
-    identity: Any = None
+    identity: Callable[[Any], Any] = lambda _: None
 
 
 class Course(NamedTuple):
-    """The items' ids and clusters, and what is measured on them."""
+    """The items' ids and clusters, and what is measured on them.
+
+    `digests` gives a hash of all that, and then any other under which an earlier release saved it.
+    """
 
     items: list[str]
     clusters: list[Any] | None
     metric_name: str
     metric: Metric
-    identity: str
+    digests: Callable[[], Iterator[str]]
 
 
 def named(contestants: Any) -> dict[str, Any]:
@@ -46,7 +60,10 @@ def named(contestants: Any) -> dict[str, Any]:
             raise InputError("a model is listed twice")
     if not 2 <= len(contestants) <= MOST_MODELS:
         raise InputError(f"a race needs 2 to {MOST_MODELS} contestants, not {len(contestants):,}")
-    return {check_text("a contestant's name", name): one for name, one in contestants.items()}
+    return {
+        without_secrets(check_text("a contestant's name", name)): one
+        for name, one in contestants.items()
+    }
 
 
 def is_function(contestant: Any) -> bool:
@@ -68,8 +85,12 @@ def of_functions(
     if twice := [one for one, count in Counter(ids).items() if count > 1]:
         raise InputError(f"two items have the id {twice[0]!r}")
     labels = _clusters(items, clusters)
-    content = json.dumps([items, repr(metric), metric_name], default=_content, skipkeys=True)
-    course = Course(ids, labels, metric_name, metric, hashlib.sha256(content.encode()).hexdigest())
+
+    def digests() -> Iterator[str]:
+        for convert in (_content, _content_in_full):
+            yield digest([items, described(metric), metric_name], convert)
+
+    course = Course(ids, labels, metric_name, metric, digests)
 
     def contestant(name: str) -> Contestant:
         def score(places: Indices) -> Results:
@@ -100,8 +121,36 @@ def _field(items: list[Any], name: str) -> list[Any] | None:
     return [one[name] for one in items] if has_it else None
 
 
+def described(metric: Metric) -> str:
+    """Stored races hold a hash of this text, so it must not follow changes to `Metric`."""
+    names = ("higher_is_better", "aggregate", "transform", "bounds", "direction_assumed")
+    return f"Metric({', '.join(f'{name}={getattr(metric, name)!r}' for name in names)})"
+
+
+def digest(value: Any, convert: Callable[[Any], Any] | None = None) -> str:
+    try:
+        return hashlib.sha256(
+            json.dumps(value, default=convert, skipkeys=True).encode()
+        ).hexdigest()
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"a race cannot save items that refer to themselves ({error})") from None
+
+
 def _content(value: Any) -> Any:
-    """An object's `repr` may hold its address, which differs from run to run."""
+    """Neither the order of a set nor the address of an object lasts from run to run."""
+    if isinstance(value, Set):
+        return sorted(digest(one, _content) for one in value)
+    if isinstance(value, bytes):
+        return hashlib.sha256(value).hexdigest()
+    if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):  # Images have this.
+        with contextlib.suppress(TypeError, RuntimeError):  # A tensor that NumPy cannot hold.
+            if (array := np.asarray(value)).dtype.kind in "biufc":
+                return [array.dtype.str, array.shape, array.tobytes()]
+    found = _content_in_full(value)
+    return re.sub(r" at 0x[0-9a-f]+", "", found) if isinstance(found, str) else found
+
+
+def _content_in_full(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else getattr(value, "__dict__", str(value))
 
 

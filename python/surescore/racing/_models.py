@@ -1,16 +1,29 @@
 """Language models as contestants."""
 
-import hashlib
-import json
+import functools
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from surescore._base.checks import Bounds
 from surescore._base.errors import InputError
-from surescore.racing._contestants import Contestant, Course, is_function
+from surescore.racing._contestants import (
+    ChangedError,
+    Contestant,
+    Course,
+    described,
+    digest,
+    is_function,
+)
 from surescore.scoring import Task
+from surescore.scoring._engine import run_requests
+from surescore.scoring._requests import TOKEN_SCORE
 from surescore.scoring._scorer import Scorer
+
+_WHAT_MATTERS = ("model weights", "task, prompt or tokenizer", "dtype", "server", "served_as")
+_N_SAMPLED = 3
 
 
 def of_models(
@@ -27,10 +40,29 @@ def of_models(
     name, kind = task._metric(metric)
     kind = kind if bounds is None else replace(kind, bounds=bounds)
     ids, clusters = task._labels()
-    identity = hashlib.sha256(json.dumps([ids, name, repr(kind)]).encode()).hexdigest()
+    course = Course(ids, clusters, name, kind, lambda: iter([digest([ids, name, described(kind)])]))
 
     def contestant(label: str) -> Contestant:
         scorer = Scorer(models[label], name=label, **options)
-        return Contestant(lambda at: scorer.score(task, at.tolist()), scorer.identity(task))
+        identity = functools.partial(_identity, scorer, task)
+        return Contestant(lambda at: scorer.score(task, at.tolist()), identity)
 
-    return Course(ids, clusters, name, kind, identity), {one: contestant(one) for one in models}
+    return course, {one: contestant(one) for one in models}
+
+
+def _identity(scorer: Scorer, task: Task, saved: dict[str, Any] | None) -> dict[str, Any]:
+    own = scorer.identity(task)
+    if saved and any(saved.get(key) != own.get(key) for key in _WHAT_MATTERS):
+        raise ChangedError
+    if not (server := scorer.server):
+        return own
+    # A server shows its weights only in its scores, so some of those are kept to know it by.
+    first = task._select(range(min(_N_SAMPLED, len(task))))
+    requests = next(scorer.encode(first)[1]).requests[:_N_SAMPLED]
+    if saved and (sample := saved.get("sample")):
+        with server.running(requests):
+            scores = [np.array([(x, False) for x in one], TOKEN_SCORE) for one in sample]
+            server.require_same(requests, scores)
+        return saved
+    scores = run_requests(server, requests)
+    return own | {"sample": [np.fmax(one["logprob"], -9999).tolist() for one in scores]}

@@ -30,8 +30,6 @@ from surescore.results._known import metric_named
 from surescore.scoring._score import check_output
 from surescore.scoring._task import as_task
 
-_FAILURES = 100
-
 
 def race(
     contestants: Mapping[str, Any] | Sequence[str],
@@ -85,7 +83,8 @@ def race(
     rng
         The seed of the items' order.
     output
-        A Parquet file that keeps the scores as they come. The same call goes on from it.
+        A Parquet file that keeps the scores as they come. The same call goes on from it, and
+        tries again the items that failed.
     progress
         Called after each look with the scores gathered, and the most that may still be needed.
     **options
@@ -191,7 +190,6 @@ class _Standing:
                 self.scores.gather(model, schedule.items(done, end))
             done = self.n_units[self.left] = end
             self.n_items[self.left] = schedule.ends[end]
-            self._refuse_the_broken()
             widest = self._look(end)
             if progress is not None:
                 spent, remaining = int(self.n_items.sum()), schedule.ends[-1] - schedule.ends[end]
@@ -201,15 +199,6 @@ class _Standing:
             if margin is not None and widest < margin:
                 return "margin"
         return "items"
-
-    def _refuse_the_broken(self) -> None:
-        """A model with no score is never dropped, so its rivals would pay for every item."""
-        for model in self.left.tolist():
-            if (count := self.n_items[model]) >= _FAILURES and not self.scores.weights[model].any():
-                raise InputError(
-                    f"{self.scores.names[model]} failed on all of its first {count:,} items. Mend "
-                    "it, and give it a new name if you go on from an output file"
-                )
 
     def _look(self, n_units: int) -> float:
         """Drop the models that are clearly behind, and return the widest gap that may be left."""
@@ -264,7 +253,11 @@ class _Standing:
                 )
             )
         found.sort(key=lambda row: np.nan_to_num(-self.sign * row.estimate, nan=np.inf))
-        return tuple(sorted(found, key=lambda row: (row.beaten_by is not None, -row.n_items)))
+        # The few scores of a model that mostly failed must not head the table.
+        is_broken = 2 * (self.scores.weights > 0).sum(axis=1) < self.n_items
+        broken = dict(zip(self.scores.names, is_broken.tolist(), strict=True))
+        found.sort(key=lambda row: (row.beaten_by is not None, -row.n_items, broken[row.model]))
+        return tuple(found)
 
     def warnings(self) -> tuple[str, ...]:
         notes, scores = Notes(), self.scores

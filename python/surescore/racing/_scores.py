@@ -1,8 +1,8 @@
-"""The scores that a race has gathered, and the file that lets it go on after a stop."""
+"""The scores that a race has gathered, and the journal that lets it go on after a stop."""
 
-import os
-import time
-from collections.abc import Mapping
+import contextlib
+from collections import deque
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,39 +13,50 @@ import pyarrow.compute as pc
 from surescore._base.arrays import Floats, Indices, divide
 from surescore._base.errors import InputError
 from surescore._panel import sum_by, terms
-from surescore.io import read
-from surescore.racing._contestants import Contestant, Course
+from surescore.racing._contestants import ChangedError, Contestant, Course
 from surescore.results import Results
+from surescore.scoring._journal import Journal
 from surescore.scoring._table import joined
 
-_SAVING_SHARE = 0.1  # The most of the time that may go to rewriting the file.
+_MOST_UNSAVED = 64
+_CHOOSE = "Choose another output"
+# A contestant with so many failures among its latest items, in enough clusters, stops the race.
+_LATEST, _FAILURES, _CLUSTERS = 100, 90, 3
 
 
 class Scores:
     """`totals` and `weights` are ``[models, items]``, with no weight where there is no score."""
 
     def __init__(self, course: Course, contestants: Mapping[str, Contestant], output: Path | None):
-        self._course, self._contestants, self._output = course, dict(contestants), output
+        self._course, self._contestants = course, dict(contestants)
         self.names = list(contestants)
         self.totals, self.weights = np.zeros((2, len(self.names), len(course.items)))
         self.is_given = np.zeros(self.totals.shape, bool)
         self.is_weighted = course.metric.aggregate == "ratio"
         self._place = {item: index for index, item in enumerate(course.items)}
-        self._identities = {name: one.identity for name, one in contestants.items()}
+        self._latest = [deque[int](maxlen=_LATEST) for _ in self.names]
         self._parts: list[Results] = []
-        self._next_save = 0.0
-        if output is not None and output.exists():
-            self._resume(output)
+        self._items: str | None = None
+        self._identities: dict[str, Any] = {}
+        self._journal, self._open = None, contextlib.ExitStack()
+        if output is not None:
+            with contextlib.ExitStack() as stack:
+                self._journal = stack.enter_context(Journal.beside(output, {"kind": "race"}))
+                self._resume(self._journal.tables(), output)
+                self._open = stack.pop_all()
 
     def gather(self, model: int, items: Indices) -> None:
-        """Have a model score those of the items that it has not been given yet."""
-        if len(items := items[~self.is_given[model, items]]):
-            found = self._contestants[self.names[model]].score(items)
-            self._add(model, found.to_arrow())
-            self._parts.append(found)
-            if (start := time.monotonic()) >= self._next_save:
-                self.save()
-                self._next_save = start + (time.monotonic() - start) / _SAVING_SHARE
+        """Have a model score those of the items that it has no score for yet."""
+        name, size = self.names[model], _MOST_UNSAVED if self._journal else len(items)
+        for batch in np.array_split(items, -(-len(items) // size)):
+            if len(new := batch[~self.is_given[model, batch]]):
+                found = self._contestants[name].score(new)
+                self._add(model, found.to_arrow())
+                self._parts.append(found)
+                if self._journal:
+                    self._journal.append(Results(found.to_arrow(), provenance=self._record([name])))
+            self._latest[model].extend(batch.tolist())
+            self._require_alive(model)
 
     def release(self, model: int) -> None:
         del self._contestants[self.names[model]]
@@ -58,16 +69,42 @@ class Scores:
         return totals, weights
 
     def results(self) -> Results:
+        """An item that was tried again has only its last rows."""
+        keys = ["model", "item"]
+        numbered = [
+            one.to_arrow().select(keys).append_column("part", pa.repeat(number, len(one)))
+            for number, one in enumerate(self._parts)
+        ]
+        rows = pa.concat_tables(numbered)
+        rows = rows.append_column("row", pa.array(np.arange(len(rows))))
+        last = rows.group_by(keys).aggregate([("part", "max")])
+        kept = rows.join(last, keys).filter(pc.field("part") == pc.field("part_max"))["row"].sort()
         found = joined(self._parts)
-        records = [one for one in found.provenance if "race" not in one]
-        records.append({"race": {"items": self._course.identity, "models": self._identities}})
-        table = found.to_arrow().replace_schema_metadata()
-        self._parts = [Results(table, metrics=found.metrics, provenance=records)]
-        return self._parts[0]
+        table = found.to_arrow().replace_schema_metadata().take(kept)
+        self._parts = [Results(table, metrics=found.metrics, provenance=found.provenance)]
+        return Results(self._parts[0].to_arrow(), provenance=self._record(self._identities))
 
     def save(self) -> None:
-        if self._output is not None and self._parts:
-            self.results().write(self._output)
+        """Write the output, and give it up to any other race."""
+        with self._open:
+            if self._journal and self._parts:
+                self._journal.finish(self.results())
+
+    def _record(self, names: Iterable[str]) -> dict[str, Any]:
+        models = [[name, self._identities[name]] for name in names]
+        return {"race": {"items": self._items, "models": models}}
+
+    def _require_alive(self, model: int) -> None:
+        """A model with no scores is never dropped, so its rivals would pay for every item."""
+        failed = [at for at in self._latest[model] if not self.weights[model, at]]
+        labels = self._course.clusters
+        n_clusters = len({labels[at] or at for at in failed}) if labels else len(failed)
+        if len(failed) >= _FAILURES and n_clusters >= _CLUSTERS:
+            raise InputError(
+                f"{self.names[model]} failed on {len(failed)} of its last "
+                f"{len(self._latest[model])} items, so the race has stopped. Once it is mended, a "
+                "race with the same output goes on, and tries those items again"
+            )
 
     def _add(self, model: int, rows: pa.Table) -> None:
         if "metric" in rows.column_names:
@@ -82,19 +119,33 @@ class Scores:
         for grid, values in ((self.totals, totals), (self.weights, weights)):
             grid[model, items] = divide(sum_by(item, values), np.bincount(item))
 
-    def _resume(self, output: Path) -> None:
-        saved = read(os.fspath(output))
-        records = saved.provenance if isinstance(saved, Results) else []
-        race = next((one["race"] for one in records if "race" in one), None)
-        if not isinstance(race, dict) or not isinstance(saved, Results):
-            raise InputError(f"{output} exists, and a race did not write it. Choose another output")
-        changed = [
-            name for name, own in self._identities.items() if race["models"].get(name, own) != own
-        ]
-        if changed or race["items"] != self._course.identity:
-            what = f"another model named {changed[0]!r}" if changed else "other items or bounds"
-            raise InputError(f"{output} is from a race with {what}. Choose another output")
-        self._identities = race["models"] | self._identities
-        self._parts, table = [saved], saved.to_arrow()
-        for model, name in enumerate(self.names):
-            self._add(model, table.filter(pc.equal(table["model"], name)))
+    def _resume(self, tables: list[Results], output: Path) -> None:
+        saved: dict[str, Any] = {}
+        self._items = next(digests := self._course.digests())
+        known = {self._items}
+        for table in tables:
+            records = table.provenance
+            race = next((one["race"] for one in records if "race" in one), None)
+            if not isinstance(race, dict) or not race.get("items"):
+                raise InputError(f"{output} exists, and a race did not write it. {_CHOOSE}")
+            known.update(() if race["items"] in known else digests)
+            if race["items"] not in known:
+                raise InputError(f"{output} is from a race with other items or bounds. {_CHOOSE}")
+            saved |= dict(race["models"])
+            rows, own = (
+                table.to_arrow().replace_schema_metadata(),
+                [r for r in records if "race" not in r],
+            )
+            self._parts.append(Results(rows, metrics=table.metrics, provenance=own))
+        for name, one in self._contestants.items():
+            try:
+                saved[name] = one.identity(saved.get(name))
+            except ChangedError:
+                problem = f"{output} is from a race with another model named {name!r}"
+                raise InputError(f"{problem}. {_CHOOSE}") from None
+        self._identities = saved
+        if self._parts:
+            rows = self.results().to_arrow()
+            for model, name in enumerate(self.names):
+                self._add(model, rows.filter(pc.equal(rows["model"], name)))
+        self.is_given = self.weights > 0  # What failed is tried again.

@@ -24,6 +24,7 @@ WHOLE_BENCHMARK = "(all items)"
 COUNTS = "counts"  # What the item adds to the sums of a corpus metric.
 PART_OF = "part_of"  # The benchmark, such as MMLU, that holds this one's scores as well.
 COUNTED_AS_WRONG = "counted_as_wrong"  # The item failed to run, and was given the worst score.
+EARLIER_ATTEMPT = "earlier_attempt"  # Its number, for scores that a restarted run has repeated.
 
 
 def standardise(table: pa.Table) -> pa.Table:

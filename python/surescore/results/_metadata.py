@@ -17,12 +17,14 @@ from surescore.results._known import metric_named
 from surescore.results._metric import Metric
 
 METADATA_KEY = "surescore"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Of a table with earlier attempts. Any other is still written as version 1.
 
 
-def encode(metrics: Mapping[str, Metric], provenance: Iterable[Mapping[str, Any]]) -> str:
+def encode(
+    metrics: Mapping[str, Metric], provenance: Iterable[Mapping[str, Any]], version: int
+) -> str:
     document = {
-        "format_version": FORMAT_VERSION,
+        "format_version": version,
         "metrics": {name: dataclasses.asdict(metric) for name, metric in metrics.items()},
         "provenance": [dict(record) for record in provenance],
     }

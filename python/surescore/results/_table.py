@@ -15,7 +15,7 @@ from surescore._base.errors import InputError
 from surescore._base.files import replacing
 from surescore._base.secrets import without_secrets
 from surescore.results import _metadata
-from surescore.results._columns import check_weights, fits, standardise
+from surescore.results._columns import EARLIER_ATTEMPT, check_weights, fits, standardise
 from surescore.results._known import metric_named
 from surescore.results._meaning import Meaning, settle
 from surescore.results._metadata import METADATA_KEY
@@ -69,7 +69,8 @@ class Results:
         names = _distinct(table, "metric") if "metric" in table.column_names else [DEFAULT_METRIC]
         self._metrics = {name: definitions.get(name) or metric_named(name) for name in names}
         check_weights(table, self._metrics)
-        self._document = _metadata.encode(self._metrics, without_secrets(records))
+        version = 2 if EARLIER_ATTEMPT in table.column_names else 1
+        self._document = _metadata.encode(self._metrics, without_secrets(records), version)
         self._table = table.replace_schema_metadata({METADATA_KEY: self._document})
 
     @classmethod

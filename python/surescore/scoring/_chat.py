@@ -1,5 +1,6 @@
 """A tokenizer's chat template, and which of the tokens that it writes are the assistant's."""
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from surescore.scoring._requests import Tokens, as_tokens, shared_length
 Message = Mapping[str, Any]
 
 _GENERATION_TAG = re.compile(r"\{%-?\s*generation\s*-?%\}")
+_OPEN_THOUGHT = re.compile(r"([<\[])([\w:]*(?:think|thought|reason)\w*[>\]])(\s*)\Z", re.IGNORECASE)
 _MARK = "\ue000\ue001"  # Characters for private use, which stand in for a turn's text.
 
 
@@ -39,6 +41,27 @@ class ChatTemplate:
             messages, add_generation_prompt=not is_begun, continue_final_message=is_begun
         )
 
+    def before_answer(self, prompt: str) -> str:
+        """Go on from a `prompt` to where the model gives its answer, past any thought."""
+        asking, answering = self._openings
+        return prompt.removesuffix(asking) + answering if prompt.endswith(asking) else prompt
+
+    @functools.cached_property
+    def _openings(self) -> tuple[str, str]:
+        """What follows a question in a prompt, and what leads from it to an answer."""
+        turns = [{"role": "user", "content": _MARK}, {"role": "assistant", "content": _MARK}]
+        try:
+            asking = self.prompt(turns[:1]).rpartition(_MARK)[2]
+            _, written, _ = self._write(turns).split(_MARK)
+        except (InputError, ValueError):  # There is no template, or it cannot write these turns.
+            return "", ""
+        if written.startswith(asking) and written[len(asking) :].strip():
+            return asking, written  # An empty thought, or the channel for answers.
+        if not (opened := _OPEN_THOUGHT.search(asking)):
+            return "", ""
+        closing = f"{opened[1]}/{opened[2]}"
+        return asking, written if closing in written else f"{asking}{opened[3]}{closing}\n\n"
+
     def source(self) -> str:
         chosen = (self.options.get(name) for name in ("chat_template", "tools"))
         return str(self.tokenizer.get_chat_template(*chosen))
@@ -57,7 +80,7 @@ class ChatTemplate:
             mask = self._apply(messages, tokenize=True, **options)["assistant_masks"]
             edges = np.flatnonzero(np.diff([0, *mask, 0])).reshape(-1, 2).tolist()
             spans = [(start, end) for start, end in edges if end > spans[0][0]]
-        closing = self._plain(self._tokenize(self._closing(messages[: own[0]]))) if own else ""
+        closing = self._plain(self._tokenize(self.closing(messages[: own[0]]))) if own else ""
         said = (self._plain(tokens[start:end]).removesuffix(closing) for start, end in spans)
         return Turns(tokens, spans, "".join(said))
 
@@ -83,10 +106,10 @@ class ChatTemplate:
             return start, len(tokens)
         end = count(whole[: len(whole) - len(_shared(tail[::-1], whole[::-1]))])
         return start, end + max(
-            shared_length(self._tokenize(self._closing(before)), tokens[end:]), 1
+            shared_length(self._tokenize(self.closing(before)), tokens[end:]), 1
         )
 
-    def _closing(self, before: Sequence[Message]) -> str:
+    def closing(self, before: Sequence[Message]) -> str:
         """Return what the template writes after the text of a last turn."""
         return self._write([*before, {"role": "assistant", "content": _MARK}]).partition(_MARK)[2]
 

@@ -89,12 +89,14 @@ def run_requests(
     *,
     progress: Progress | None = None,
     journal: Journal | None = None,
+    recheck: Callable[[list[Request], list[TokenScores]], None] | None = None,
     distributed: bool = False,
 ) -> list[TokenScores]:
     """Return the scores of each request's scored tokens. Call it within `with_safe_shortcuts`.
 
     `progress` is called with the tokens done, and the tokens in all. With `distributed`, the ranks
-    of torch.distributed share the work, and must all call this.
+    of torch.distributed share the work, and must all call this. Before any new work, `recheck` is
+    given the requests of the last round that the `journal` has, with their saved scores.
     """
     rounds = plan_rounds(requests, share_limit=runner.share_limit, batch_tokens=runner.batch_tokens)
     finished = journal.finished(runner.score_type) if journal else {}
@@ -109,6 +111,9 @@ def run_requests(
 
     report(0, 0)
     with runner.running(requests), contextlib.suppress(ShortcutError):
+        if finished and recheck:
+            saved = [requests[index] for index in rounds[max(finished)][0]]
+            recheck(saved, split_scores(finished[max(finished)], saved))
         for number in (number for number in mine if number not in finished):
             indices, n_tokens, is_tree = rounds[number]
             finished[number] = runner.run(

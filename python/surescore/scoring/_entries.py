@@ -1,6 +1,7 @@
 """A task's items in tokens, which any number of models with one tokenizer can be scored on."""
 
 import dataclasses
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ import numpy as np
 
 from surescore._base.checks import choice
 from surescore._base.errors import InputError
+from surescore.scoring._chat import ChatTemplate, Message
 from surescore.scoring._encoder import Encoded, Encoder
 from surescore.scoring._items import Item
 from surescore.scoring._prompts import PromptWriter, system_prompt
@@ -62,6 +64,12 @@ class Layout:
 
 def encode_task(task: Task, encoder: Encoder, layout: Layout) -> Iterator[Entries]:
     return (_ChunkEncoder(task, encoder, layout).encode(items) for items in task._chunks)
+
+
+def _past_a_thought(template: ChatTemplate, context: list[Message], answer: str) -> str:
+    """Return the prompt of a reasoning model's answer, unless that brings its own thought."""
+    prompt = template.before_answer(asked := template.prompt(context))
+    return "" if prompt == asked or re.search(r"(?i)/[\w:]*think\w*[>\]]", answer) else prompt
 
 
 class _ChunkEncoder:
@@ -121,7 +129,12 @@ class _ChunkEncoder:
             is_spaced = context.endswith(" ") and continuations[0] == " " + targets[0]
             self._found.counts["double_spaced"] += is_spaced
         elif len(targets) > 1 or encoder.decoder_start is not None:
-            encoded = encoder.continuations(encoder.chat.prompt(context), continuations, chat=True)
+            prompt = encoder.chat.before_answer(encoder.chat.prompt(context))
+            encoded = encoder.continuations(prompt, continuations, chat=True)
+        elif prompt := _past_a_thought(encoder.chat, context, continuations[0]):
+            whole = continuations[0] + encoder.chat.closing(context)
+            encoded = encoder.continuations(prompt, [whole], chat=True)
+            encoded = encoded._replace(text=continuations[0])
         else:
             answer = {"role": "assistant", "content": continuations[0]}
             tokens, spans, text = encoder.chat.turns([*context, answer], len(context))

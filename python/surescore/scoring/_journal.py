@@ -1,4 +1,4 @@
-"""Finished rounds, kept on disk so that a stopped run can go on.
+"""Paid work, kept on disk so that a stopped run can go on: for `score`, `race` and `Evaluator`.
 
 SQLite makes each save all or nothing, whether the process is killed or the disk fills. It does
 not notice a changed byte, so each round has a checksum.
@@ -6,28 +6,40 @@ not notice a changed byte, so each round has a checksum.
 
 import contextlib
 import json
+import os
 import sqlite3
+import time
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from surescore._base.errors import InputError
+from surescore._base.files import read_table
+from surescore.results import Results
 from surescore.scoring._requests import TOKEN_SCORE, TokenScores
 
 _ROUNDS_PER_PART = 2**32
+_BYTE = np.dtype([("byte", np.uint8)])
+
+
+class _InUseError(InputError):
+    """Another run holds the lock."""
 
 
 class Journal:
     """The saved work of the run that `identity` describes. Any other run's is refused.
 
     A run with several models or tasks has parts. `finished` and `save` act on the one last begun.
+    Work that is counted in items and not in rounds of tokens uses `tables` and `append` instead.
     """
 
     def __init__(self, path: Path, identity: Mapping[str, object]) -> None:
-        self._path, self._first = path, 0
+        self._path, self._first, self._is_finished = path, 0, False
         with self._explaining():
             self._database = sqlite3.connect(path, timeout=0, isolation_level=None)
         try:
@@ -36,6 +48,50 @@ class Journal:
         except BaseException:
             self.close()
             raise
+
+    @classmethod
+    def beside(
+        cls, output: str | os.PathLike[str], identity: Mapping[str, object], patience: float = 0
+    ) -> Self:
+        """Claim `output` for one writer, who waits some seconds of `patience` for another."""
+        end = time.monotonic() + patience
+        while True:
+            try:
+                return cls(journal_of(output), identity)
+            except _InUseError:
+                if time.monotonic() >= end:
+                    raise
+                time.sleep(0.05)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Close the file, and remove it if it holds no work."""
+        with contextlib.suppress(sqlite3.Error), contextlib.closing(self):
+            if self._is_finished or not self.has_work:
+                self._path.unlink(missing_ok=True)
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._database.execute("SELECT 1 FROM rounds").fetchone())
+
+    def tables(self) -> list[Results]:
+        """Return what the output holds, if it exists, and then each table appended since."""
+        found = read_output(self._path.with_suffix(""))
+        appended = (pa.BufferReader(one.tobytes()) for one in self.finished(_BYTE).values())
+        return found + [Results(pq.ParquetFile(one).read()) for one in appended]
+
+    def append(self, results: Results) -> None:
+        pq.write_table(results.to_arrow(), sink := pa.BufferOutputStream(), compression="zstd")
+        with self._explaining():
+            (last,) = self._database.execute("SELECT max(number) FROM rounds").fetchone()
+        self.save((last or 0) + 1, np.frombuffer(sink.getvalue(), _BYTE))
+
+    def finish(self, results: Results) -> None:
+        """Write the output, which then holds all the work."""
+        results.write(self._path.with_suffix(""))
+        self._is_finished = True
 
     def begin(self, name: str, identity: Mapping[str, object]) -> None:
         """Turn to the part called `name`."""
@@ -68,12 +124,6 @@ class Journal:
             row = (number, data, _checksum(number, data))
             self._database.execute("INSERT INTO rounds VALUES (?, ?, ?)", row)
 
-    def release(self) -> None:
-        """Close the file, and remove it if no work was saved."""
-        with contextlib.suppress(sqlite3.Error), contextlib.closing(self):
-            if not self._database.execute("SELECT 1 FROM rounds").fetchone():
-                self._path.unlink(missing_ok=True)
-
     def close(self) -> None:
         self._database.close()
 
@@ -86,7 +136,7 @@ class Journal:
             "CREATE TABLE IF NOT EXISTS rounds "
             "(number INTEGER PRIMARY KEY, scores BLOB, checksum INTEGER)"
         )
-        if execute("SELECT 1 FROM rounds").fetchone():
+        if self.has_work:
             (saved,) = execute("SELECT identity FROM run").fetchone() or [None]
             self._require_same(saved, identity)
         else:
@@ -116,8 +166,8 @@ class Journal:
             yield
         except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
             code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR)
-            if code == sqlite3.SQLITE_BUSY:
-                raise InputError(f"{self._path} is in use by another run") from None
+            if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_READONLY_DBMOVED):
+                raise _InUseError(f"{self._path} is in use by another run") from None
             # SQLITE_ERROR means that the tables are not the ones that were made.
             if isinstance(error, sqlite3.OperationalError) and code != sqlite3.SQLITE_ERROR:
                 raise OSError(
@@ -127,6 +177,17 @@ class Journal:
             raise InputError(
                 f"{self._path} is damaged ({error}). Delete it to start again"
             ) from None
+
+
+def journal_of(output: str | os.PathLike[str]) -> Path:
+    return Path(f"{os.fspath(output)}.partial")
+
+
+def read_output(output: Path) -> list[Results]:
+    try:
+        return [Results(read_table(output).table)] if output.exists() else []
+    except InputError as error:
+        raise InputError(f"cannot go on from {output}: {error}") from None
 
 
 def _checksum(number: int, scores: bytes) -> int:

@@ -2,11 +2,13 @@
 
 import contextlib
 import functools
+import itertools
 import json
 import math
 import numbers
 import os
 import random
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -29,6 +31,7 @@ _KINDS: dict[str, Kind] = {
     "loglikelihood_rolling": "documents",
 }
 _SHOTS_SEED = 1234  # lm-eval's own.
+_LETTER = re.compile(r"^\s*\(?[a-z][.):]\s")
 _NATS_PER_UNIT = {"word_perplexity": 1.0, "byte_perplexity": 1.0, "bits_per_byte": math.log(2)}
 
 
@@ -159,10 +162,14 @@ class NamedBenchmark:
         for name, task in self._tasks.items():
             with _calling_lm_eval(name):
                 task.set_fewshot_seed(_SHOTS_SEED + self._seed)
+                shots = _Shots(task)
                 for number, values in task.doc_iterator(limit=self._limit):
                     chat: dict[str, Any] = {"apply_chat_template": self._chat}
                     if self._chat:
-                        chat["chat_template"] = lambda messages, **_: template.prompt(messages)
+                        chat["chat_template"] = lambda turns, **_: template.before_answer(
+                            template.prompt(turns)
+                        )
+                    shots.item = values
                     context = task.fewshot_context(
                         values,
                         num_fewshot=task.config.num_fewshot or 0,
@@ -177,6 +184,39 @@ class NamedBenchmark:
                     for request in made if isinstance(made, list) else [made]:
                         prompts[name, number].append(request.args)
         return dict(prompts)
+
+
+class _Shots:
+    """Stands in for a task's sampler. It draws as lm-eval does, but never the `item` itself."""
+
+    def __init__(self, task: Any) -> None:
+        self._task, self._gists = task, dict[int, tuple[Any, object]]()
+        self.item: Any = None
+        if sampler := getattr(task, "sampler", None):
+            self._sampler, self._draw = sampler, functools.partial(type(sampler).sample, sampler)
+            sampler.sample = self._sample
+
+    def _sample(self, n: int, **options: Any) -> list[Any]:
+        drawn, own = list(self._draw(n, **options)), self._gist(self.item)
+        kept = [one for one in drawn if one != self.item and self._gist(one) != own]
+        if len(kept) < len(drawn):  # No more random numbers are used, so later items are unchanged.
+            spare = (one for one in self._sampler.fewshot_docs() if one not in drawn)
+            others = (one for one in spare if one != self.item and self._gist(one) != own)
+            kept += itertools.islice(others, len(drawn) - len(kept))
+        return kept
+
+    def _gist(self, values: Any) -> object:
+        """The lines of the question and its choices, without their order or their letters."""
+        if id(values) not in self._gists:
+            task, gist = self._task, object()
+            # Examples may have fields of their own, which the item's templates cannot write.
+            with contextlib.suppress(Exception):
+                has_choices = task.config.doc_to_choice is not None
+                parts = task.doc_to_choice(values) if has_choices else [task.doc_to_target(values)]
+                text = "\n".join(map(str, [task.doc_to_text(values), *parts]))
+                gist = sorted(_LETTER.sub("", line) for line in text.casefold().splitlines())
+            self._gists[id(values)] = values, gist  # Kept, so that its id is not used again.
+        return self._gists[id(values)][1]
 
 
 def _check(task: Any) -> None:

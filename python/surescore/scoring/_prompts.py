@@ -108,14 +108,19 @@ class PromptWriter:
         """Seed by content, so that an item's prompt does not depend on its place in the file."""
         return np.random.default_rng([self.form.seed, int(item.content_hash, 16)])
 
+    def _gist(self, item: Item) -> tuple[list[str], str]:
+        """The question and its answer, whatever their case, spacing or order of choices."""
+        choices = [_plain(one) for one in item.targets]
+        values = (look_up(item.values, field) for _, field in self._parts if field)
+        texts = (_plain(one) for one in values if not isinstance(one, list | tuple | None))
+        return [one for one in texts if one not in choices], choices[item.answer]
+
     def _draw_examples(self, item: Item) -> list[Item]:
         count, order = self.form.shots, self._order
         if not count:
             return []
 
-        def is_other(example: Item) -> bool:
-            return example.content_hash != item.content_hash
-
+        own = self._gist(item)
         candidates = order
         if self.form.redraw_shots:
             size = min(count + 1, len(order))
@@ -123,7 +128,7 @@ class PromptWriter:
         chosen: dict[int, Item] = {}
         for indices in (candidates, order):  # The item can be among the examples more than once.
             for index in indices:
-                if is_other(example := self._examples[index]):
+                if self._gist(example := self._examples[index]) != own:
                     chosen[index] = example
                 if len(chosen) == count:
                     return list(chosen.values())
@@ -131,3 +136,7 @@ class PromptWriter:
             f"{item.where}: {count} shots were asked for, and there are only {len(chosen)} "
             "examples besides this item"
         )
+
+
+def _plain(value: object) -> str:
+    return " ".join(str(value).casefold().split())

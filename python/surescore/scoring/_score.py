@@ -32,6 +32,7 @@ def score(
     model_kwargs: Mapping[str, Any] | None = None,
     chat_template_kwargs: Mapping[str, Any] | None = None,
     server: str | None = None,
+    api_key: str | None = None,
     concurrency: int = 8,
     reference: Any = None,
     subset: str | os.PathLike[str] | None = None,
@@ -74,7 +75,9 @@ def score(
         Arguments for the chat template, such as ``enable_thinking``.
     server
         The address of an OpenAI-compatible server that has the model, and can echo a prompt with
-        its log-probabilities. Its key is read from ``OPENAI_API_KEY``.
+        its log-probabilities.
+    api_key
+        The server's key. ``OPENAI_API_KEY`` serves only for the address in ``OPENAI_BASE_URL``.
     concurrency
         The most requests that the server has at once.
     reference
@@ -139,6 +142,7 @@ def score(
         "model_kwargs": model_kwargs,
         "chat_template_kwargs": chat_template_kwargs,
         "server": server,
+        "api_key": api_key,
         "concurrency": concurrency,
         "max_length": max_length,
         "bos": bos,
@@ -152,16 +156,15 @@ def score(
             reference, device=place, trust_remote_code=trust_remote_code
         )
 
-    partial = None if output is None else Path(f"{os.fspath(output)}.partial")
     tally = Tally(progress, [sum(one._chunks.sizes) for one in tasks] * len(models))
     parts = []
     with contextlib.ExitStack() as stack:
         journal = None
         for number, (label, source) in enumerate(models):
             scorer = Scorer(source, name=label, **options)
-            if partial and not journal:
-                journal = Journal(partial, {"surescore": surescore.__version__, "layout": 2})
-                stack.callback(journal.release)
+            if output is not None and not journal:
+                identity = {"surescore": surescore.__version__, "layout": 2}
+                journal = stack.enter_context(Journal.beside(output, identity))
             for index, one in enumerate(tasks):
                 for text in scorer.show(one) if show else ():
                     print(text, flush=True)
@@ -170,10 +173,8 @@ def score(
                 tally.next_part()
             del scorer  # Before the next is loaded.
         results = Results.concat(parts)
-        if output is not None:
-            results.write(output)
-    if partial:
-        partial.unlink(missing_ok=True)
+        if journal:
+            journal.finish(results)
     return results
 
 

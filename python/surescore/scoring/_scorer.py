@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from surescore._base.checks import choice
 from surescore._base.errors import InputError, SurescoreWarning
 from surescore._base.extras import require
+from surescore._base.secrets import without_secrets
 from surescore.results import Results
 from surescore.scoring._adapter import ModuleAdapter
 from surescore.scoring._encoder import Encoder
@@ -32,6 +33,7 @@ from surescore.scoring._task import Task
 
 if TYPE_CHECKING:
     from surescore.scoring._model import Model
+    from surescore.scoring._server import Server
 
 _ITEMS_SHOWN = 3
 
@@ -54,6 +56,7 @@ class Scorer:
         model_kwargs: Mapping[str, Any] | None = None,
         chat_template_kwargs: Mapping[str, Any] | None = None,
         server: str | None = None,
+        api_key: str | None = None,
         concurrency: int = 8,
         reference: "Model | None" = None,
         max_length: int | None = None,
@@ -68,7 +71,8 @@ class Scorer:
         self._layout = Layout(truncation=truncation, stride=stride, bos_per_window=bos_per_window)
         self._chat_options = keywords("chat_template_kwargs", chat_template_kwargs)
         self._source, self._tokenizer, self._reference = model, tokenizer, reference
-        self._bos, self._per_token, self._is_served = bos, per_token, server is not None
+        self._bos, self._per_token = bos, per_token
+        self.server: Server | None = None
         hub: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
         self._hub = keywords("model_kwargs", model_kwargs) | hub
         self.runner: Runner
@@ -80,9 +84,11 @@ class Scorer:
                     "model_kwargs or reference"
                 )
             require("hf", "transformers", "urllib3", purpose="Scoring through a server")
-            from surescore.scoring._server import Server
+            from surescore.scoring import _server
 
-            self.runner = Server(server, model, name=name, concurrency=concurrency)
+            self.runner = self.server = _server.Server(
+                server, model, name=name, concurrency=concurrency, api_key=api_key
+            )
         else:
             if isinstance(model, ModuleAdapter) and tokenizer is not None:
                 raise InputError("a ModuleAdapter brings its own encode, so it takes no tokenizer")
@@ -105,7 +111,7 @@ class Scorer:
         source = self._source
         if isinstance(source, ModuleAdapter):
             return plain_encoder(source, max_length=self._max_length, bos=self._bos)
-        core = None if self._is_served else vars(self.model)["core"]
+        core = None if self.server else vars(self.model)["core"]
         is_named = isinstance(source, str | os.PathLike)
         tokenizer = open_tokenizer(source if is_named else core, self._tokenizer, **self._hub)
         self._check_reference(tokenizer)
@@ -116,10 +122,9 @@ class Scorer:
             bos=self._bos,
             chat_options=self._chat_options,
         )
-        if self._is_served and self._max_length is None:
-            from surescore.scoring._server import SPARE_TOKENS
-
-            return dataclasses.replace(encoder, max_length=encoder.max_length - SPARE_TOKENS)
+        if self.server and self._max_length is None:
+            length = encoder.max_length - self.server.spare_tokens
+            return dataclasses.replace(encoder, max_length=length)
         return encoder
 
     def settings(self, encoder: Encoder, *, is_documents: bool = False) -> dict[str, Any]:
@@ -142,7 +147,7 @@ class Scorer:
         """Return JSON data that changes whenever the scores of `task`, or its `chunks`, may."""
         description = self.runner.describe()
         requests = (one for chunk in chunks or self.encode(task)[1] for one in chunk.requests)
-        return description | {
+        return dict(without_secrets(description)) | {
             "reference": description.get("reference"),
             "model weights": self._fingerprint,
             "task, prompt or tokenizer": digest_requests(requests),
@@ -192,6 +197,8 @@ class Scorer:
                     identity = self.identity(task, [chunk])
                     journal.begin(f"{part} chunk {number} try {n_failed}", identity)
                 options: dict[str, Any] = {"journal": journal, "distributed": distributed}
+                if self.server and not self.server.is_known:
+                    options["recheck"] = self.server.require_same
                 table.add(chunk, run_requests(runner, chunk.requests, progress=tally, **options))
                 tally.next_part()
             return table.results(description, settings)

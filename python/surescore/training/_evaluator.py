@@ -6,15 +6,13 @@ import logging
 import math
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import pyarrow.compute as pc
 
-from surescore._base.checks import flag, fraction, whole_number
+from surescore._base.checks import check_text, flag, fraction, whole_number
 from surescore._base.errors import InputError
 from surescore.comparison import compare
-from surescore.io import read
 from surescore.results import Results
 from surescore.scoring._entries import Entries, Layout, Truncation
 from surescore.scoring._requests import digest_requests
@@ -23,6 +21,7 @@ from surescore.scoring._scorer import Scorer
 from surescore.scoring._task import TaskLike, as_task
 from surescore.training._checkpoint import CheckpointScore, DifferenceFromBest
 from surescore.training._early_stopping import score_until_behind
+from surescore.training._history import History
 
 _logger = logging.getLogger("surescore")
 
@@ -44,7 +43,10 @@ class Evaluator:
         The metric to follow. By default, the task's primary one.
     output
         A Parquet file that holds every checkpoint's per-item scores. If it exists, its checkpoints
-        count as earlier ones, so a restarted run remembers its best.
+        count as earlier ones, so a restarted run remembers its best. Nothing in it is ever deleted.
+    name
+        The run's name, which begins that of each checkpoint: ``"run-a step 100"``. By default it is
+        the folder and the name of `output`.
     confidence_level
         The level of the intervals.
     stop_early
@@ -70,6 +72,7 @@ class Evaluator:
         tokenizer: Any = None,
         metric: str | None = None,
         output: str | os.PathLike[str] | None = None,
+        name: str | None = None,
         confidence_level: float = 0.95,
         stop_early: bool = False,
         chat_template_kwargs: Mapping[str, Any] | None = None,
@@ -99,12 +102,16 @@ class Evaluator:
         }
         self._encoded: tuple[dict[str, Any], list[Entries]] | None = None
         self._output = None if output is None else check_output(output, self._task._files)
-        self._checkpoints = _read_checkpoints(self._output)
-        self._estimates = {step: self._estimate(old) for step, old in self._checkpoints.items()}
+        name = name if name is None else check_text("name", name)
+        self._history = History(self._output, name, self._task.name)
+        self._checkpoints = self._history.checkpoints
+        self._merits = {
+            at: self._merit(old, self._estimate(old)) for at, old in self._checkpoints.items()
+        }
 
     @property
     def results(self) -> Results:
-        """The per-item scores so far. Each checkpoint is a model named for its step."""
+        """The newest per-item scores of each step. Each is a model named for its run and step."""
         return Results.concat(self._checkpoints.values())
 
     def evaluate(
@@ -117,12 +124,12 @@ class Evaluator:
         model
             The model in training, or anything else that `score` takes for one model.
         step
-            The training step. Any checkpoint at this step or a later one is forgotten, since
-            training has gone back.
+            The training step. It is compared with the best at an earlier one. If it was scored
+            before, `output` keeps those scores as an earlier attempt.
         tokenizer
             It serves if the evaluator was given none.
         overwrite
-            If false, those checkpoints are kept, and this one is then scored but not recorded.
+            If false, and this step or a later one is recorded, it is scored but not recorded.
 
         Returns
         -------
@@ -132,7 +139,9 @@ class Evaluator:
         step = whole_number("step", step, low=0)
         tokenizer = tokenizer if self._tokenizer is None else self._tokenizer
         # Probed each time: a shortcut that held for the initial weights may not hold later.
-        scorer = Scorer(model, name=f"step {step}", tokenizer=tokenizer, **self._options)
+        scorer = Scorer(
+            model, name=self._history.model_at(step), tokenizer=tokenizer, **self._options
+        )
         if self._encoded is None:
             settings, chunks = scorer.encode(self._task)
             self._encoded = settings, self._same_task(list(chunks))
@@ -152,26 +161,19 @@ class Evaluator:
         found = dataclasses.replace(self._summarise(results, step, best), stopped_early=is_stopped)
         is_recorded = overwrite or all(at < step for at in self._checkpoints)
         if is_recorded:
-            self._checkpoints = {at: old for at, old in self._checkpoints.items() if at < step}
-            self._estimates = {at: old for at, old in self._estimates.items() if at < step}
-            self._checkpoints[step], self._estimates[step] = results, found.estimate
+            self._history.record(step, results, is_writer=_is_first_rank())
+            self._merits[step] = self._merit(results, found.estimate)
         if _is_first_rank():
             _logger.info("%s", found)
-            if is_recorded and self._output is not None:
-                self.results.write(self._output)
         return found
 
     def _best_before(self, step: int) -> int | None:
-        steps = [at for at, old in self._estimates.items() if at < step and not math.isnan(old)]
-        return max(
-            steps,
-            key=lambda at: self._merit(self._checkpoints[at], self._estimates[at]),
-            default=None,
-        )
+        steps = [at for at, old in self._merits.items() if at < step and not math.isnan(old[1])]
+        return max(sorted(steps), key=self._merits.__getitem__, default=None)
 
     def _merit(self, results: Results, estimate: float) -> tuple[int, float]:
         """A model that gives NaN on some items must not win on the rest."""
-        sign = 1 if results.metrics[self._metric].higher_is_better else -1
+        sign = 1 if self._task._metric(self._metric)[1].higher_is_better else -1
         return self._count_scores(results), sign * estimate
 
     def _summarise(self, results: Results, step: int, best: int | None) -> CheckpointScore:
@@ -194,11 +196,11 @@ class Evaluator:
         comparison = compare(
             results if best is None else Results.concat([results, self._checkpoints[best]]),
             metric=self._metric,
-            baseline=None if best is None else f"step {best}",
+            baseline=None if best is None else self._history.model_at(best),
             confidence_level=self._confidence_level,
         )
         (benchmark,) = comparison.benchmarks
-        own = next(row for row in benchmark.models if row.model == f"step {step}")
+        own = next(row for row in benchmark.models if row.model == self._history.model_at(step))
         from_best = None
         if best is not None and benchmark.pairs:
             (pair,) = benchmark.pairs
@@ -216,9 +218,7 @@ class Evaluator:
             low=own.low,
             high=own.high,
             from_best=from_best,
-            is_best=best is None
-            or self._merit(results, own.estimate)
-            > self._merit(self._checkpoints[best], self._estimates[best]),
+            is_best=best is None or self._merit(results, own.estimate) > self._merits[best],
             warnings=found.warnings + comparison.warnings,
         )
 
@@ -237,28 +237,9 @@ class Evaluator:
             if results.provenance[0]["task"]["tokens_sha256"] != digest:
                 raise InputError(
                     f"{self._output} holds scores from another task, prompt or tokenizer. "
-                    "Choose another output, or delete the file"
+                    "Choose another output"
                 )
         return chunks
-
-
-def _read_checkpoints(path: Path | None) -> dict[int, Results]:
-    if path is None or not path.exists():
-        return {}
-    saved = read(path)
-    if not isinstance(saved, Results) or not (
-        records := [record for record in saved.provenance if record.get("step") is not None]
-    ):
-        raise InputError(f"{path} exists, and an Evaluator did not write it. Choose another output")
-    table = saved.to_arrow().replace_schema_metadata()
-    return {
-        record["step"]: Results(
-            table.filter(pc.field("step") == record["step"]),
-            metrics=saved.metrics,
-            provenance=record,
-        )
-        for record in records
-    }
 
 
 def _is_first_rank() -> bool:
