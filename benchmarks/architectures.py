@@ -9,14 +9,22 @@ import copy
 import sys
 import warnings
 from typing import Any
+from unittest import mock
 
 import torch
 import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 import surescore
+from surescore._forest._packing import Packing
 
 VOCABULARY, TOLERANCE, MOST_PARAMETERS = 331, 1e-4, 100e6
+VERDICTS = {  # By whether the head is fused, and whether the tokens are shared.
+    (True, True): "fused and shared",
+    (True, False): "fused",
+    (False, True): "shared",
+    (False, False): "left alone",
+}
 
 # Each setting that a configuration has is replaced, under whichever of these names it goes by.
 SMALL = {
@@ -48,6 +56,9 @@ SMALL = {
     4: """
         num_attention_heads num_key_value_heads n_head n_heads decoder_attention_heads
         encoder_attention_heads num_decoder_attention_heads
+    """,
+    6: """
+        sliding_window attention_chunk_size
     """,
     2: """
         num_experts_per_tok num_experts_per_token moe_k moe_topk
@@ -105,9 +116,6 @@ SPECIAL: dict[str, dict[str, Any]] = {
         "axial_pos_embds_dim": [32, 32],
         "axial_pos_shape": [4, 4],
         "attn_layers": ["local"],
-        # It draws its own seeds, so its dropout would differ between any two steps.
-        "hidden_dropout_prob": 0.0,
-        "local_attention_probs_dropout_prob": 0.0,
     },
     "xmod": {"default_language": "en_XX"},
     "zamba": {"layers_block_type": ["hybrid"] * 4},
@@ -132,6 +140,8 @@ def shrink(settings: dict[str, Any], depth: int | None) -> dict[str, Any]:
             value = shrink(value, depth)
         elif name.endswith("token_id") and isinstance(value, int):
             value = min(value, 2)
+        elif isinstance(value, float) and any(word in name for word in ("drop", "jitter")):
+            value = 0.0  # A packed batch draws other random numbers.
         found[name] = LOUD.get(name, value)
     if "qk_rope_head_dim" in found and "head_dim" in found:
         found["head_dim"] = found["qk_rope_head_dim"]
@@ -154,19 +164,27 @@ def build(kind: str, depth: int | None) -> Any:
     return model
 
 
-def step(model: Any) -> list[torch.Tensor]:
-    """Return the loss, the logits and all the gradients."""
-    ids = torch.randint(3, 200, (2, 16), generator=torch.manual_seed(1))
-    labels = ids.masked_fill(torch.arange(16) < 3, -100)
-    inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids), "labels": labels}
+def step(model: Any) -> tuple[list[torch.Tensor], bool]:
+    """Return the loss, the logits and all the gradients, and whether the batch was packed.
+
+    The rows share a prefix that is longer than a sliding window, and have padding on both sides.
+    """
+    ids = torch.randint(3, 200, (4, 16), generator=torch.manual_seed(1))
+    ids[1:3, :10], mask = ids[0, :10], torch.ones_like(ids)
+    mask[2, -3:] = mask[3, :4] = 0
+    labels = ids.masked_fill((torch.arange(16) < 3) | (mask == 0), -100)
+    inputs = {"input_ids": ids, "attention_mask": mask, "labels": labels}
     if model.config.model_type == "git":  # It captions an image.
-        inputs["pixel_values"] = torch.randn(2, 3, 224, 224)
+        inputs["pixel_values"] = torch.randn(4, 3, 224, 224)
     if model.config.model_type.startswith("musicgen"):  # It has a label for each codebook.
         inputs = {"labels": labels[..., None].repeat(1, 1, model.config.num_codebooks)}
-    output = model(**inputs)
+    with mock.patch.object(Packing, "_packed", autospec=True, side_effect=Packing._packed) as spy:
+        output = model(**inputs)
     output.loss.backward()
     gradients = [p.grad.flatten() for p in model.parameters() if p.grad is not None]
-    return [output.loss, output.logits, torch.cat(gradients)]
+    logits = output.logits[mask == 1] if output.logits.shape[:2] == ids.shape else output.logits
+    is_shared = any(call.args[0].shape == ids.shape for call in spy.call_args_list)
+    return [output.loss, logits, torch.cat(gradients)], is_shared
 
 
 def examine(kind: str) -> tuple[str, str]:
@@ -176,7 +194,7 @@ def examine(kind: str) -> tuple[str, str]:
         try:
             plain = build(kind, depth)
             twin = copy.deepcopy(plain)
-            expected = step(plain)
+            expected, _ = step(plain)
             if not all(part.isfinite().all() for part in expected):
                 raise ArithmeticError("its own step is not finite")
             break
@@ -187,24 +205,26 @@ def examine(kind: str) -> tuple[str, str]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", surescore.SurescoreWarning)
         try:
-            found = step(surescore.patch(twin))
+            found, is_shared = step(surescore.patch(twin))
         except Exception as error:
             return "wrong", repr(error)
     for name, ours, theirs in zip(("loss", "logits", "gradient"), found, expected, strict=True):
         if ours.shape != theirs.shape or not (ours - theirs).norm() <= TOLERANCE * theirs.norm():
             return "wrong", f"the {name} differs"
     reasons = [str(one.message) for one in caught if one.category is surescore.SurescoreWarning]
-    return ("left alone", reasons[0].partition(": ")[2]) if reasons else ("fused", "")
+    is_fused = not any("left the head" in reason for reason in reasons)
+    verdict = VERDICTS[is_fused, is_shared]
+    return verdict, "; ".join(reason.partition(": ")[2] for reason in reasons)
 
 
 def main() -> None:
     transformers.logging.set_verbosity(transformers.logging.CRITICAL)
     warnings.simplefilter("ignore")
-    counts = collections.Counter(dict.fromkeys(("fused", "left alone", "wrong", "not built"), 0))
+    counts = collections.Counter(dict.fromkeys((*VERDICTS.values(), "wrong", "not built"), 0))
     for kind in sys.argv[1:] or MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
         verdict, reason = examine(kind)
         counts[verdict] += 1
-        print(f"{kind:28} {verdict:11} {reason}", flush=True)
+        print(f"{kind:28} {verdict:16} {reason}", flush=True)
     summary = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
     print(f"transformers {transformers.__version__}: {summary}")
     sys.exit(counts["wrong"] > 0)

@@ -31,8 +31,17 @@ def outside(model, inputs):
     return F.cross_entropy(logits.view(-1, VOCAB_SIZE), inputs["labels"].view(-1))
 
 
+def uneven(model, inputs):
+    """The first step's ranks share a prefix and nothing, and the second's share padding alone."""
+    ids, mask = inputs["input_ids"], inputs["attention_mask"]
+    seed = int((inputs["labels"][1] == -100).sum()) - 2
+    ids[1:, :7] = ids[0, :7] if seed == 0 else ids[1:, :7]
+    mask[:] = 1 if seed == 1 else mask
+    return model(ids, attention_mask=mask, labels=ids.masked_fill(mask == 0, -100)).loss
+
+
 def from_logits(model, inputs):
-    return model(**inputs).logits.logsumexp(-1).mean()
+    return model(**inputs).logits.logsumexp(-1)[inputs["attention_mask"] == 1].mean()
 
 
 def check(plain, wrap, loss_of, plain_loss_of=None):
@@ -76,7 +85,7 @@ def head_on_its_own(model):
 tied = tiny_model("gemma2", final_logit_softcapping=1.5, head_dim=8, use_cache=False)
 biased, frozen = tiny_model("phi", use_cache=False), tiny_model("llama", use_cache=False)
 frozen.lm_head.requires_grad_(False)
-for loss_of in (inside, outside, from_logits):
+for loss_of in (inside, uneven, outside, from_logits):
     check(tied, replicated, loss_of)
     check(tied, head_in_the_root, loss_of)
     check(biased, head_on_its_own, loss_of)

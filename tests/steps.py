@@ -57,7 +57,7 @@ def assert_same_step(found, expected, tolerance=1e-5):
 
 def check_patched(model, loss_of=own_loss, *, fused=True, tolerance=1e-5, patched=None):
     """Check that a patched copy takes the model's own step, and whether it made any logits."""
-    patched = patched or surescore.patch(copy.deepcopy(model))
+    patched = patched or surescore.patch(copy.deepcopy(model), share_tokens=False)
     with LogitsWatch() as watch:
         found = step(patched.train(), loss_of)
     assert_same_step(found, step(model.train(), loss_of), tolerance)

@@ -53,7 +53,17 @@ def operator_calls(device):
     def call(inputs, kind, *parameters, reduction="none", budget=-1, factors=None):
         settings = ([5.0, 0.2, 0.5, *parameters], [-100, 0, 6, int(kind == "summary"), 1, budget])
         wanted = _ops.wanted_of(inputs)
-        return _ops._forward, (*inputs, targets, factors, wanted, kind, reduction, *settings)
+        return _ops._forward, (
+            *inputs,
+            targets,
+            factors,
+            wanted,
+            kind,
+            reduction,
+            *settings,
+            "",
+            "",
+        )
 
     factors = torch.rand(targets.shape, device=device)
     return [

@@ -107,7 +107,7 @@ class Program:
             self.model.zero_grad()
             loss.backward(retain_graph=True)
             gradients = [x.grad for x in self.model.parameters() if x.grad is not None]
-            self.seen.append(torch.cat([x.flatten() for x in gradients]))
+            self.seen.append(torch.cat([torch.zeros(1), *(x.flatten() for x in gradients)]))
             self.seen += [logits.grad.clone()] if logits.retains_grad else []
 
     def change_weights(self):
@@ -189,5 +189,10 @@ def test_every_mode_gives_the_same_logprobs(options, float32_logits):
         torch.testing.assert_close(one, found[0], rtol=0, atol=1e-4)
     assert torch.allclose(found[0], rounded, rtol=0, atol=1e-4) != float32_logits
     kept = {"output_logits": True, "return_dict_in_generate": True}
-    (first,) = model.generate(tokens, max_new_tokens=1, attention_mask=tokens >= 0, **kept).logits
-    torch.testing.assert_close(first, model(tokens).logits[:, -1].float(), rtol=0, atol=1e-4)
+    (first,), (own,) = (
+        one.generate(tokens, max_new_tokens=1, attention_mask=tokens >= 0, **kept).logits
+        for one in (model, plain)
+    )
+    last = model(tokens, logits_to_keep=1).logits[:, -1].float()
+    torch.testing.assert_close(first, last, rtol=0, atol=1e-4)
+    assert torch.equal(first, own) != float32_logits

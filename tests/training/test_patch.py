@@ -1,6 +1,7 @@
 """A patched model beside the same model unpatched."""
 
 import copy
+import functools
 import inspect
 import io
 import warnings
@@ -18,6 +19,9 @@ from steps import assert_same_step, batch, check_patched, own_loss, step
 from surescore import InputError, SurescoreWarning
 from surescore.training.nn import LMHead
 from tiny_models import VOCAB_SIZE, tiny_model
+
+# These tests are of the head. Skipping padding would change the draws of dropout.
+patch = functools.partial(surescore.patch, share_tokens=False)
 
 ROUTED = {"num_local_experts": 4, "output_router_logits": True, "router_aux_loss_coef": 0.5}
 
@@ -158,7 +162,7 @@ COMPUTED = {
 @pytest.mark.parametrize("name", COMPUTED)
 def test_anything_else_gets_the_real_logits(name):
     model = tiny_model("phi").train()
-    patched = surescore.patch(copy.deepcopy(model))
+    patched = patch(copy.deepcopy(model))
     assert_same_step(step(patched, COMPUTED[name]), step(model, COMPUTED[name]))
 
 
@@ -167,7 +171,7 @@ def test_logits_can_be_read_even_after_a_step(mode):
     model = tiny_model("gemma2", final_logit_softcapping=1.5, head_dim=8)
     expected = model(**batch())
     with mode():
-        outputs = [surescore.patch(model)(**batch()) for _ in range(4)]
+        outputs = [patch(model)(**batch()) for _ in range(4)]
     expected.loss.backward()
     torch.optim.SGD(model.parameters(), lr=1).step()
     assert outputs[0].loss.item() == pytest.approx(expected.loss.item())
@@ -179,7 +183,7 @@ def test_logits_can_be_read_even_after_a_step(mode):
 
 
 def test_logits_of_a_frozen_head_that_has_changed_are_refused():
-    model = surescore.patch(tiny_model("llama").requires_grad_(False))
+    model = patch(tiny_model("llama").requires_grad_(False))
     output, bias = model(**batch()), torch.ones(VOCAB_SIZE)
     biased = model(**batch()).logits + bias
     bias[0] = 5
@@ -212,7 +216,7 @@ def test_half_precision(weights):
 def test_gradient_checkpointing(reentrant):
     model = tiny_model("llama", use_cache=False)
     model.gradient_checkpointing_enable(gradient_checkpointing_kwargs={"use_reentrant": reentrant})
-    patched = surescore.patch(tiny_model("llama", use_cache=False))
+    patched = patch(tiny_model("llama", use_cache=False))
     patched.gradient_checkpointing_enable(
         gradient_checkpointing_kwargs={"use_reentrant": reentrant}
     )
@@ -228,7 +232,7 @@ def test_compiled_once_and_still_fused():
         return graph.forward
 
     model = tiny_model("gemma2", final_logit_softcapping=1.5, head_dim=8).train()
-    patched = surescore.patch(copy.deepcopy(model))
+    patched = patch(copy.deepcopy(model))
     compiled = torch.compile(patched, backend=backend)
     assert_same_step(step(patched, lambda _: own_loss(compiled)), step(model))
     count = len(graphs)
@@ -258,9 +262,9 @@ def adapted(model, **options):
 @pytest.mark.parametrize("patch_first", [False, True])
 def test_peft(name, patch_first):
     if patch_first:
-        patched = adapted(surescore.patch(tiny_model("phi")), **ADAPTERS[name])
+        patched = adapted(patch(tiny_model("phi")), **ADAPTERS[name])
     else:
-        patched = surescore.patch(adapted(tiny_model("phi"), **ADAPTERS[name]))
+        patched = patch(adapted(tiny_model("phi"), **ADAPTERS[name]))
     check_patched(adapted(tiny_model("phi"), **ADAPTERS[name]), patched=patched)
 
 
@@ -288,7 +292,7 @@ def with_head(head):
 )
 def test_a_head_that_cannot_be_fused_is_left_alone_and_says_so_once(make, reason):
     model = make().train()
-    patched = surescore.patch(copy.deepcopy(model))
+    patched = patch(copy.deepcopy(model))
     with pytest.warns(SurescoreWarning, match=reason):
         assert_same_step(step(patched), step(model))
     with warnings.catch_warnings(action="error"):
@@ -297,16 +301,16 @@ def test_a_head_that_cannot_be_fused_is_left_alone_and_says_so_once(make, reason
 
 def test_what_cannot_be_patched():
     with pytest.warns(SurescoreWarning, match="no language-modelling head"):
-        surescore.patch(tiny_model().transformer)
+        patch(tiny_model().transformer)
     with pytest.raises(InputError, match="LMHead"):
-        surescore.patch(torch.nn.Linear(2, 2))
+        patch(torch.nn.Linear(2, 2))
     with pytest.raises(TypeError, match="got str"):
-        surescore.patch("gpt2")
+        patch("gpt2")
 
 
 def test_it_generates_saves_and_unpatches_as_a_plain_model(tmp_path):
     plain, model = tiny_model("llama"), tiny_model("llama")
-    assert surescore.patch(surescore.patch(model)) is model
+    assert patch(patch(model)) is model
     assert inspect.signature(model.forward) == inspect.signature(plain.forward)
     ids = batch()["input_ids"]
     assert torch.equal(*(one.generate(ids, max_new_tokens=4) for one in (model, plain)))
@@ -326,14 +330,14 @@ def pickled(model):
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, pickled])
 def test_a_copy_is_patched_and_independent(duplicate):
-    model = surescore.patch(tiny_model("llama"))
+    model = patch(tiny_model("llama"))
     twin = duplicate(model)
     torch.nn.init.zeros_(surescore.unpatch(model).lm_head.weight)
     check_patched(tiny_model("llama"), patched=twin)
 
 
 def test_a_replica_for_data_parallel_runs_its_own_layers():
-    replica = surescore.patch(tiny_model("llama"))._replicate_for_data_parallel()
+    replica = patch(tiny_model("llama"))._replicate_for_data_parallel()
     other = tiny_model("llama", seed=1)
     replica._modules = other._modules
     assert own_loss(replica).item() == pytest.approx(own_loss(other).item())
@@ -346,7 +350,7 @@ def test_resizing():
         return model
 
     small = {"kind": "llama", "vocab_size": 300}
-    patched = resized(surescore.patch(tiny_model(**small)))
+    patched = resized(patch(tiny_model(**small)))
     check_patched(resized(tiny_model(**small)), patched=patched)
 
 

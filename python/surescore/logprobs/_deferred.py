@@ -42,6 +42,7 @@ class Outcome:
     guards: list[Guard] = field(default_factory=list)  # One for each tensor that they come from.
     is_sealed: bool = False  # They have left the model, so any code may change those tensors.
     may_rerun: bool = False  # A checkpoint may run a fused op again, and needs it fused again.
+    has_gaps: bool = False  # Some masked positions were not run, so their hidden states are 0.
     watched: Event = field(default_factory=Event)  # Someone wants the gradient at them.
 
 
@@ -271,7 +272,7 @@ def _source(argument: Any, outcome: Outcome) -> Callable[[], Any]:
 
 
 def _cross_entropy(
-    input: Tensor,
+    input: Any,
     target: Tensor,
     weight: Tensor | None = None,
     ignore_index: int = -100,
@@ -293,6 +294,13 @@ def _cross_entropy(
     )
     if loss is None:
         return None
+    if input._storage.outcome.has_gaps and reduction != "none":
+        head = input._recipe.detach().operands()
+        if head is not None and (~head.hidden.any(-1) & (target != ignore_index)).any():
+            raise RuntimeError(
+                "this loss has targets at masked positions, which surescore.patch did not run. "
+                "Set those targets to -100, pass labels= to the model, or pass share_tokens=False"
+            )
     dtype = input.dtype
     if torch.is_autocast_enabled(input.device.type):
         dtype = torch.promote_types(dtype, torch.float32)

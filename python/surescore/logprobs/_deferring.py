@@ -17,9 +17,13 @@ from surescore.logprobs import _deferred
 from surescore.logprobs._deferred import Outcome
 
 _Function = TypeVar("_Function")
-eagerly: Callable[[_Function], _Function] = torch.compiler.disable(  # type: ignore[no-untyped-call]
-    reason="surescore.patch runs the output layer outside the graph, so fullgraph must be False"
+_disable: Any = functools.partial(
+    torch.compiler.disable,
+    reason="surescore.patch runs the output layer outside the graph, so fullgraph must be False",
 )
+eagerly: Callable[[_Function], _Function] = _disable()
+# As `eagerly`, but the functions that it calls are still compiled.
+between_graphs: Callable[[_Function], _Function] = _disable(recursive=False)
 
 _lock = threading.Lock()
 _contexts: dict[tuple[int, int], "Deferring"] = {}  # By thread and layer.
@@ -157,6 +161,13 @@ class _Interception(TorchFunctionMode):
                 return F.linear(
                     hidden.to(wide), weight.to(wide), None if bias is None else bias.to(wide)
                 )
+            if (
+                context.rounded
+                and bias is not None
+                and hidden.ndim > 2
+                and not hidden.is_contiguous()
+            ):
+                return _deferred.linear(hidden, weight, None, dtype, outcome) + bias  # As torch.
             return _deferred.linear(
                 hidden, weight, bias, dtype if context.rounded else wide, outcome
             )

@@ -6,8 +6,8 @@ from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 
 from surescore._base.errors import InputError
+from surescore._forest._slots import Cache
 from surescore.ngrams._history import Guess
-from surescore.rollouts._attention import Cache
 from surescore.rollouts._budget import LONGEST_DRAFT, expected_remaining
 from surescore.rollouts._decoder import Decoder
 from surescore.rollouts._drafter import SuffixDrafter
@@ -40,30 +40,18 @@ class Batch:
     n_accepted: int = 0
 
     def run(self, rollouts: Sequence[Rollout]) -> None:
-        cache = Cache(len(rollouts), max(one.cached + one.most for one in rollouts))
-        slots = self._read_prompts(cache, rollouts)
-        while slots:
-            self._step(cache, slots)
-            for slot in reversed(range(len(slots))):
-                one = slots[slot]
-                if len(one.tokens) < one.most and one.tokens[-1] not in self.stops:
-                    continue
-                if self.drafter is not None:
-                    self.drafter.add(one.key, one.tokens)
-                if (last := slots.pop()) is not one:
-                    cache.copy(len(slots), slot, last.cached)
-                    slots[slot] = last
-            cache.shrink(len(slots))
-
-    def _read_prompts(self, cache: Cache, rollouts: Sequence[Rollout]) -> list[Rollout]:
-        """Read each distinct prompt once. Return the rollouts in the order of their slots."""
-        firsts = {one.prompt: one for one in reversed(rollouts)}
-        homes = {prompt: slot for slot, prompt in enumerate(firsts)}
-        self.decoder.read(cache, [prompt[:-1] for prompt in firsts])
-        repeats = [one for one in rollouts if one is not firsts[one.prompt]]
-        for slot, one in enumerate(repeats, start=len(firsts)):
-            cache.copy(homes[one.prompt], slot, one.cached)
-        return [*firsts.values(), *repeats]
+        longest = [one.cached + one.most for one in rollouts]
+        cache = Cache([one.cached for one in rollouts], longest, self.decoder.device)
+        self.decoder.read(cache, [one.prompt[:-1] for one in rollouts])
+        while members := cache.members:
+            self._step(cache, [rollouts[number] for number in members])
+            lengths = [one.cached for one in rollouts]
+            for number in reversed(members):
+                one = rollouts[number]
+                if len(one.tokens) >= one.most or one.tokens[-1] in self.stops:
+                    cache.release(number, lengths)
+                    if self.drafter is not None:
+                        self.drafter.add(one.key, one.tokens)
 
     def _step(self, cache: Cache, slots: Sequence[Rollout]) -> None:
         drafts, lengths = self._drafts(slots)

@@ -1,6 +1,5 @@
 """A transformers model that takes any number of new tokens for each rollout in one pass."""
 
-import itertools
 import sys
 import weakref
 from collections.abc import Sequence
@@ -8,11 +7,13 @@ from functools import partial
 from typing import Any
 
 import torch
-import transformers
 from torch import Tensor, nn
 
 from surescore._base.errors import InputError
-from surescore.rollouts._attention import Cache, Pass, attending
+from surescore._forest._models import longest_row
+from surescore._forest._nodes import Forest
+from surescore._forest._slots import Cache, Step
+from surescore._forest._span import Past, Span
 from surescore.rollouts._products import Products
 from surescore.scoring._head import SelectiveHead, reproduces
 from surescore.scoring._model import unwrap
@@ -21,7 +22,6 @@ from surescore.scoring._transformers import Causal, find_core
 
 # The models that passed the probe, with the sizes of their vocabularies.
 _PROBED: weakref.WeakKeyDictionary[nn.Module, int] = weakref.WeakKeyDictionary()
-_LEAST_WIDTH = 16
 
 
 class Decoder(Causal):
@@ -34,8 +34,6 @@ class Decoder(Causal):
                 "model must be a loaded causal language model of the transformers library, "
                 f"got {type(model).__name__}"
             )
-        parts = (one for one in core.modules() if isinstance(one, transformers.PreTrainedModel))
-        self._configs = [part.config for part in parts]
         super().__init__(unwrap(model), core, name=None, batch_tokens=None)
         self.products = Products(self.module)
         # Past the last two, a token's rotation depends on the others in its pass.
@@ -48,8 +46,7 @@ class Decoder(Causal):
         if self.module not in _PROBED:
             with self.evaluating():
                 self.vocab_size, tolerance = self._probe_output()
-                # Llama 4 scales a query by its index in the row, but only beyond a probe's reach.
-                is_by_index = getattr(self._config, "attn_temperature_tuning", False)
+                is_by_index = longest_row(self._config) < sys.maxsize
                 if is_by_index or not (self._attends_by_mask() and self._matches(tolerance)):
                     raise InputError(
                         f"drafts cannot be verified on {type(self.module).__name__}: it keeps a "
@@ -63,25 +60,18 @@ class Decoder(Causal):
         self, cache: Cache, starts: Sequence[int], chunks: Sequence[Sequence[int]]
     ) -> Tensor:
         """Run each slot's chunk after its first `starts` tokens. Return logits for every token."""
-        current = Pass(cache, starts, [len(chunk) for chunk in chunks], self.device)
-        ids = torch.tensor([[*itertools.chain(*chunks)]], device=self.device)
-        with attending(self._configs, current):
-            # Without a mask, transformers would add a rule of its own for packed rows. It sizes
-            # the tables of its other rules by the mask, and we look those up by position.
-            return self._call(
-                input_ids=ids,
-                position_ids=current.positions[None],
-                attention_mask=ids.new_ones(1, max(ids.shape[1], current.length)),
-                use_cache=False,
-            )[0]
+        return self.run(Step(cache, starts, chunks))[0]
 
     def read(self, cache: Cache, texts: Sequence[Sequence[int]]) -> None:
         """Fill each slot from its start, a batch of tokens at a time, with next to no logits."""
         head, last = SelectiveHead(self.core.get_output_embeddings()), torch.tensor([-1])
-        width = max(self.batch_tokens // len(texts), _LEAST_WIDTH)
-        for start in range(0, max(map(len, texts)), width):
-            chunks = [text[start : start + width] for text in texts]
-            head.logits(partial(self.advance, cache, [start] * len(texts), chunks), (last, last))
+        forest = Forest.of([as_tokens(text) for text in texts])
+        past: Past = []
+        for start in range(0, len(forest), self.batch_tokens):
+            stop = min(start + self.batch_tokens, len(forest))
+            span = Span(forest, start, stop, past, cache.filler(forest, start, stop))
+            head.logits(partial(self.run, span), (last, last))
+            past = span.future
 
     def _matches(self, tolerance: float) -> bool:
         """Run two rollouts at different paces, and compare with the model's usual pass."""
@@ -91,8 +81,8 @@ class Decoder(Causal):
             raise InputError("the model's logits are not finite")
 
         def attempt() -> Tensor:
-            cache = Cache(2, 5)
-            self.read(cache, [first[:2], second[:4]])
-            return self.advance(cache, [2, 4], [first[2:], second[4:]])
+            cache = Cache([4, 2], [5, 5], self.device)
+            self.read(cache, [second[:4], first[:2]])
+            return self.advance(cache, [4, 2], [second[4:], first[2:]])
 
-        return reproduces(attempt, torch.cat([own[0, 2:], own[1, 4:]]), min(8 * tolerance, 0.1))
+        return reproduces(attempt, torch.cat([own[1, 4:], own[0, 2:]]), min(8 * tolerance, 0.1))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from surescore._base.errors import InputError, SurescoreWarning
+from surescore._forest._nodes import Forest
 from surescore.scoring._engine import Report, ShortcutError
 from surescore.scoring._measuring import measure
 from surescore.scoring._model import Model
@@ -22,7 +23,6 @@ from surescore.scoring._requests import (
     has_nan,
     split_scores,
 )
-from surescore.scoring._tree import PrefixTree
 
 _CHECKED_TOKENS = 64  # A check stops at the request that takes it past so many.
 
@@ -103,16 +103,18 @@ class Batcher:
 
     def _run_tree(self, requests: list[Request], report: Report) -> tuple[TokenScores, list[int]]:
         """Return the scores, and which requests shared a batch with others."""
-        tree = PrefixTree.build(requests)
-        scores = np.empty(len(tree.scored), self.score_type)
-        start, n_nodes = 0, len(tree.tokens)
+        tree = Forest.of([request.inputs for request in requests])
+        pairs = zip(tree.paths, requests, strict=True)
+        scored = np.concatenate([path[request.positions] for path, request in pairs])
+        targets = np.concatenate([request.targets for request in requests])
+        scores, start, n_nodes = np.empty(len(scored), self.score_type), 0, len(tree)
         pasts: Sequence[Any] = [None] * len(self._models)
         while start < n_nodes:
             left = n_nodes - start
             stop = start + math.ceil(left / math.ceil(left / self._budget))  # Even batches.
-            wanted = np.flatnonzero((start <= tree.scored) & (tree.scored < stop))
-            places = tree.scored[wanted] - start
-            queries = Queries(np.zeros_like(places), places, tree.targets[wanted])
+            wanted = np.flatnonzero((start <= scored) & (scored < stop))
+            places = scored[wanted] - start
+            queries = Queries(np.zeros_like(places), places, targets[wanted])
             try:
                 passes = [
                     model.branch_logits(tree, start, stop, queries, past)

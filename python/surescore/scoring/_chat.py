@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from surescore._base.errors import InputError
-from surescore.scoring._requests import Tokens, as_tokens, shared_length
+from surescore._forest._nodes import shared_length
+from surescore.scoring._requests import Tokens, as_tokens
 
 Message = Mapping[str, Any]
 

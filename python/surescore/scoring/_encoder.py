@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from surescore._base.checks import whole_number
 from surescore._base.errors import InputError
+from surescore._forest._nodes import shared_length
 from surescore.scoring._chat import ChatTemplate
-from surescore.scoring._requests import UNSCORED, Request, Tokens, as_tokens, shared_length
+from surescore.scoring._requests import UNSCORED, Request, Tokens, as_tokens
 
 _LONGEST_TOKEN = 256  # In characters.
 

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 from surescore._base.checks import flag, whole_number
 from surescore._base.errors import InputError
 from surescore._base.extras import require
+from surescore._forest._nodes import shared_length
 from surescore.scoring._adapter import ModuleAdapter
 from surescore.scoring._chat import ChatTemplate
 from surescore.scoring._encoder import Encoder
-from surescore.scoring._requests import as_tokens, shared_length
+from surescore.scoring._requests import as_tokens
 
 if TYPE_CHECKING:
     from surescore.scoring._model import Model

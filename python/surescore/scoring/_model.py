@@ -14,11 +14,11 @@ from torch import Tensor, nn
 
 from surescore._base.checks import check_text, choice
 from surescore._base.errors import InputError
+from surescore._forest._nodes import Forest
 from surescore.scoring._adapter import ModuleAdapter
 from surescore.scoring._head import Forward, Places, choose_head, reproduces, size_of
 from surescore.scoring._linear import fast_linear_layers
 from surescore.scoring._requests import Queries, Request, Tokens, as_tokens
-from surescore.scoring._tree import PrefixTree
 
 DEVICE_TYPES = ("cpu", "cuda")
 _CPU_BATCH_TOKENS = 512
@@ -68,7 +68,7 @@ class Model(abc.ABC):
         return self._logits(self._forward_rows(rows), queries, width)
 
     def branch_logits(
-        self, tree: PrefixTree, start: int, stop: int, queries: Queries, past: Any
+        self, tree: Forest, start: int, stop: int, queries: Queries, past: Any
     ) -> tuple[Tensor, Any]:
         """Run some nodes of a tree. Takes the last batch's `past`, and returns this one's."""
         raise NotImplementedError

@@ -6,8 +6,8 @@ A round depends on no other, so it is the unit of work that is saved, or handed 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from surescore.scoring._requests import Request
-from surescore.scoring._tree import count_shared
+from surescore._forest._nodes import shared_length
+from surescore.scoring._requests import NO_TOKENS, Request
 
 _BATCHES_PER_ROUND = 8
 # A round runs its first prefix again. This keeps that to a small part of the round.
@@ -30,7 +30,8 @@ def plan_rounds(requests: Sequence[Request], *, share_limit: int, batch_tokens: 
     short = [i for i, request in enumerate(requests) if len(request.inputs) <= share_limit]
     long = [i for i, request in enumerate(requests) if len(request.inputs) > share_limit]
     short.sort(key=lambda index: requests[index].inputs.tobytes())
-    shared = count_shared([requests[index] for index in short])
+    inputs = [requests[index].inputs for index in short]
+    shared = list(map(shared_length, inputs, [NO_TOKENS, *inputs]))
     is_tree = sum(shared) > _LEAST_SAVING * sum(len(requests[index].inputs) for index in short)
     return [
         *_padded_rounds(requests, long, size),

@@ -65,13 +65,6 @@ def as_tokens(*parts: Sequence[int] | Tokens) -> Tokens:
     return np.concatenate([np.asarray(part, np.int32) for part in parts])
 
 
-def shared_length(first: Tokens, second: Tokens) -> int:
-    """Count the leading tokens that two sequences have in common."""
-    length = min(len(first), len(second))
-    differing = np.flatnonzero(first[:length] != second[:length])
-    return int(differing[0]) if len(differing) else length
-
-
 def split_scores(scores: TokenScores, requests: Sequence[Request]) -> list[TokenScores]:
     """Return a view of `scores` for each request."""
     return np.split(scores, np.cumsum([request.n_scored for request in requests])[:-1])

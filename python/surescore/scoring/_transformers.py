@@ -2,9 +2,7 @@
 
 import contextlib
 import functools
-import inspect
 import json
-import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,16 +13,14 @@ from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 
 from surescore._base.errors import InputError
+from surescore._forest._models import attends_by_mask, longest_row, rope_limits, running, setting
+from surescore._forest._nodes import Forest
+from surescore._forest._span import Past, Span
 from surescore.scoring._head import Forward, reproduces
 from surescore.scoring._model import Model, unwrap
 from surescore.scoring._requests import Queries, Request
-from surescore.scoring._tree import PrefixTree
-
-# Each layer's keys and values for the ancestors of a batch's first node.
-Past = list[tuple[Tensor, Tensor]]
 
 _LENGTH_SETTINGS = ("n_positions", "max_position_embeddings", "n_ctx", "max_seq_len")
-_MASKED_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
 
 
 def wrap_model(module: nn.Module, *, name: str | None, batch_tokens: int | None) -> Model:
@@ -56,6 +52,7 @@ class TransformersModel(Model):
         self._config = config = core.config.get_text_config(decoder=True)
         self._stated_length = _first_setting(config, *_LENGTH_SETTINGS)
         self.max_length = self._stated_length and _extended_length(config, self._stated_length)
+        self._long_from, self._dynamic_from = rope_limits(config)
         self._adapters = getattr(module, "peft_config", None) or getattr(core, "peft_config", {})
         # An activated LoRA applies from the last place in a row where its invocation stands.
         self._is_activated = any(
@@ -74,7 +71,7 @@ class TransformersModel(Model):
     def evaluating(self) -> Iterator[None]:
         # GPT-2's activation is spelt out in eight passes over memory. torch has it as one.
         fused_gelu = functools.partial(nn.functional.gelu, approximate="tanh")
-        with super().evaluating(), contextlib.ExitStack() as undo:
+        with super().evaluating(), setting("is_evaluating", True), contextlib.ExitStack() as undo:
             for layer in self.module.modules():
                 if type(layer) is NewGELUActivation and "forward" not in vars(layer):
                     vars(layer)["forward"] = fused_gelu
@@ -101,25 +98,13 @@ class Causal(TransformersModel):
         return logits
 
     def branch_logits(
-        self, tree: PrefixTree, start: int, stop: int, queries: Queries, past: Past | None
+        self, tree: Forest, start: int, stop: int, queries: Queries, past: Past | None
     ) -> tuple[Tensor, Past]:
-        forward, future = self._forward_branches(tree, start, stop, past)
-        return self._logits(forward, queries, stop - start), future
+        span = Span(tree, start, stop, past)
+        return self._logits(functools.partial(self.run, span), queries, stop - start), span.future
 
     def length_class(self, length: int) -> object:
         return length > self._long_from, max(length, self._dynamic_from)
-
-    @functools.cached_property
-    def _long_from(self) -> int:
-        """Past this length, LongRoPE changes the frequencies of a whole batch."""
-        ropes = [one for one in _ropes(self._config) if one["rope_type"] == "longrope"]
-        return min((one["original_max_position_embeddings"] for one in ropes), default=sys.maxsize)
-
-    @functools.cached_property
-    def _dynamic_from(self) -> int:
-        """Past this one, dynamic RoPE has other frequencies for each length."""
-        is_dynamic = any(one["rope_type"] == "dynamic" for one in _ropes(self._config))
-        return int(self._stated_length) if is_dynamic else sys.maxsize
 
     def _forward_rows(self, rows: Sequence[Request]) -> Forward:
         ids = self._pad([row.inputs for row in rows])
@@ -131,73 +116,36 @@ class Causal(TransformersModel):
         logits: Tensor = self.module(**inputs, return_dict=True).logits
         return logits
 
-    def _forward_branches(
-        self, tree: PrefixTree, start: int, stop: int, past: Past | None
-    ) -> tuple[Forward, Past]:
-        """Return the pass over some nodes, and a list that it fills with the next batch's past."""
-        visible, needed = (
-            torch.from_numpy(a).to(self.device) for a in tree.visibility(start, stop)
+    def run(self, nodes: Any) -> Tensor:
+        """Return the ``[1, node, token]`` logits of a `Span` or a `Step`."""
+        ids, positions = (
+            torch.as_tensor(x, dtype=torch.long, device=self.device)[None]
+            for x in (nodes.tokens, nodes.positions)
         )
-        mask = torch.zeros(visible.shape, dtype=self.dtype, device=self.device)
-        mask.masked_fill_(~visible, torch.finfo(self.dtype).min)
-        # transformers renamed this argument within version 5.
-        arguments = inspect.signature(type(self.core).forward).parameters
-        cache_argument = "cache" if "cache" in arguments else "past_key_values"
-        future: Past = []
-
-        def forward() -> Tensor:
-            # Made anew, so that a failed pass can be redone.
-            cache: Any = transformers.DynamicCache(past)
-            logits = self._call(
-                input_ids=self._pad([tree.tokens[start:stop]]),
-                position_ids=torch.from_numpy(tree.positions[None, start:stop]).to(self.device),
-                attention_mask=mask[None, None],
-                use_cache=True,
-                **{cache_argument: cache},
+        mask = ids.new_ones(1, nodes.length)
+        with running(nodes):
+            return self._call(
+                input_ids=ids, position_ids=positions, attention_mask=mask, use_cache=False
             )
-            for layer in cache.layers:
-                kept = needed.to(layer.keys.device)
-                future.append((layer.keys[:, :, kept], layer.values[:, :, kept]))
-            return logits
-
-        return forward, future
 
     def _attends_by_mask(self) -> bool:
-        """Rule out the models that keep a state or place tokens by their index.
-
-        A probe is too short, and in half precision too coarse, to expose them all.
-        """
-        return (
-            getattr(self.core, "_supports_attention_backend", False)
-            and not getattr(self.core, "_is_stateful", False)
-            and not self._is_activated
-            and _MASKED_LAYERS.issuperset(getattr(self._config, "layer_types", None) or ())
-        )
+        return attends_by_mask(self.core) and not self._is_activated
 
     def _probe_sharing(self, rows: list[Request], own: Tensor, tolerance: float) -> int:
-        config = self._config
-        if not self._attends_by_mask() or config._attn_implementation not in ("sdpa", "eager"):
-            return 0
-        tree = PrefixTree.build(rows)
+        tree = Forest.of([row.inputs for row in rows])
 
         def run_tree() -> Tensor:
-            middle, end = len(rows[0].inputs) - 1, len(tree.tokens)
-            forward, past = self._forward_branches(tree, 0, middle, None)
-            first = forward()
-            second = self._forward_branches(tree, middle, end, past)[0]()
-            return torch.cat([first, second], dim=1)[0, torch.from_numpy(tree.scored)]
+            middle = len(rows[0].inputs) - 1
+            first = self.run(span := Span(tree, 0, middle, None))
+            second = self.run(Span(tree, middle, len(tree), span.future))
+            return torch.cat([first, second], dim=1)[0, np.concatenate(tree.paths)]
 
         # Unlike a head, a tree changes the rounding in every layer.
-        if not reproduces(run_tree, own.flatten(0, 1), min(8 * tolerance, 0.1)):
+        most = min(8 * tolerance, 0.1)
+        if not (self._attends_by_mask() and reproduces(run_tree, own.flatten(0, 1), most)):
             return 0
-        # Past these lengths, a model masks or places tokens in ways that a tree's mask does not.
-        limits = [
-            getattr(config, name, None) for name in ("sliding_window", "attention_chunk_size")
-        ]
-        limits += [self._long_from, self._dynamic_from]
-        if getattr(config, "attn_temperature_tuning", False):  # Llama 4 goes by a token's index.
-            limits.append(max(1, config.floor_scale - 1 - self.batch_tokens))
-        return int(min(filter(None, limits)))
+        by_index = max(1, longest_row(self._config) - self.batch_tokens)
+        return min(self._long_from, self._dynamic_from, by_index)
 
 
 class _EncoderDecoder(TransformersModel):
@@ -221,12 +169,6 @@ class _EncoderDecoder(TransformersModel):
             return logits
 
         return forward
-
-
-def _ropes(config: Any) -> list[dict[str, Any]]:
-    """List the settings of rotary positions: the model's, or those of each type of layer."""
-    rope = getattr(config, "rope_parameters", None) or {}
-    return [one for one in (rope, *rope.values()) if isinstance(one, dict) and "rope_type" in one]
 
 
 def _extended_length(config: Any, stated: int) -> int:

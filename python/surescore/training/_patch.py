@@ -9,8 +9,8 @@ from surescore._base.extras import require
 Target = TypeVar("Target")
 
 
-def patch(target: Target, *, float32_logits: bool = False) -> Target:
-    """Make a model train with a fused head, without storing all its logits.
+def patch(target: Target, *, float32_logits: bool = False, share_tokens: bool = True) -> Target:
+    """Make a model skip padding, run a shared prefix once, and train with a fused head.
 
     The model gives the numbers that it gave before, up to the order of sums, in every mode.
     ``outputs.logits`` is computed if and when it is read. A model that cannot be fused exactly
@@ -24,6 +24,9 @@ def patch(target: Target, *, float32_logits: bool = False) -> Target:
     float32_logits
         Whether a model in half precision gives float32 logits, which are more accurate, in place
         of rounding them. This too holds in every mode, and in ``generate``.
+    share_tokens
+        Whether to skip padding and to run a prefix that rows share only once. Outputs keep the
+        batch's shape, and only those at masked positions without a label may differ.
 
     Returns
     -------
@@ -41,10 +44,14 @@ def patch(target: Target, *, float32_logits: bool = False) -> Target:
     require("hf", "torch", "transformers", purpose="surescore.patch")
     from surescore.training import _forward, _trainers
 
-    if not isinstance(float32_logits, bool):
-        raise TypeError(f"patch: float32_logits must be True or False, got {float32_logits!r}")
+    for name, value in (("float32_logits", float32_logits), ("share_tokens", share_tokens)):
+        if not isinstance(value, bool):
+            raise TypeError(f"patch: {name} must be True or False, got {value!r}")
     model = _trainers.models_of(target)[0]
-    forward, earlier = _forward.Forward(model, float32_logits), _forward.patch_of(model)
+    forward, earlier = (
+        _forward.Forward(model, float32_logits, share_tokens),
+        _forward.patch_of(model),
+    )
     if not _trainers.is_trainer(target):
         forward.install()
     elif getattr(target, "model_init", None) is not None:
@@ -90,7 +97,8 @@ def unpatch(target: Target) -> Target:
     from surescore.training import _forward, _smoothing, _trainers, _trl
 
     for model in _trainers.models_of(target):
-        _forward.remove(model)
+        if (forward := _forward.patch_of(model)) is not None:
+            forward.remove()
     if _trainers.is_trainer(target):
         _smoothing.remove(target)
         _trl.remove(target)

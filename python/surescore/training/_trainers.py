@@ -18,14 +18,15 @@ def is_trainer(target: object) -> bool:
     return trainers is not None and isinstance(target, trainers.Trainer)
 
 
-def calling(model: Any) -> Any:
-    """Return the trainer that is setting up or running its `model` now, if there is one."""
+def calling(model: Any) -> tuple[Any, Any]:
+    """Return the trainer that is setting up or running its `model` now, and the labels it holds."""
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
-        trainer = frame.f_locals.get("self") if frame.f_code.co_name in _CALLERS else None
+        trainer: Any = frame.f_locals.get("self") if frame.f_code.co_name in _CALLERS else None
         if is_trainer(trainer) and (own := getattr(trainer, "model", None)) is not None:
-            return trainer if any(module is model for module in own.modules()) else None
-    return None
+            is_its = any(module is model for module in own.modules())
+            return (trainer, frame.f_locals.get("labels")) if is_its else (None, None)
+    return None, None
 
 
 def models_of(target: Any) -> list[Any]:

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from surescore.logprobs._deferring import eagerly
+from surescore.logprobs._deferring import between_graphs, eagerly
 from surescore.training import _trl_losses
 from surescore.training._substitute import Agreement
 
@@ -83,7 +83,7 @@ def _head() -> Any:
     return None if own is None else module._ChunkedLogProbFunction.apply
 
 
-@torch.compiler.disable(recursive=False)  # type: ignore[untyped-decorator, no-untyped-call]
+@between_graphs
 def per_token(patched: Patched, forward: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """Run a call with ``fused_lm_head=True``, which is TRL's own until it reaches the head."""
     head, labels = _head(), kwargs.get("shift_labels")
