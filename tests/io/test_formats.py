@@ -573,6 +573,7 @@ def test_promptfoo_repeats_errors_and_a_provider_listed_twice(save):
     "header",
     [
         "Name,Created,Runtime,ID,dropout,train/loss,eval/loss",
+        "NAME,CREATED,RUNTIME,ID,DROPOUT,TRAIN/LOSS,EVAL/LOSS",
         "Name,Start Time,Duration,Run ID,dropout,train_loss,val_loss",
         "tags.mlflow.runName,start_time,artifact_uri,run_id,params.loss,metrics.t,metrics.test_loss",
     ],
@@ -582,6 +583,7 @@ def test_a_table_of_runs_has_a_model_for_each(tmp_path, header):
     (path := tmp_path / "runs.csv").write_text("\n".join([header, *rows]))
     assert figures(path) == {"": [("b", 2), ("a (y)", 2.25), ("a (x)", 2.5)]}
     assert len(read(path, columns={"score": header.split(",")[4]})) == 3
+    assert figures(path, columns={"model": header.split(",")[0]}) == {"": [("b", 2), ("a", 2.375)]}
 
 
 def test_records_beside_another_list(save):

@@ -33,8 +33,8 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    pq.write_table(pa.table(ROWS, metadata={"surescore": '{"format_version": 2}'}), tmp_path / "r")
-    with pytest.raises(InputError, match="version 2"):
+    pq.write_table(pa.table(ROWS, metadata={"surescore": '{"format_version": 3}'}), tmp_path / "r")
+    with pytest.raises(InputError, match="version 3"):
         read(tmp_path / "r")
 
 

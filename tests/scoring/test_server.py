@@ -139,7 +139,7 @@ def test_a_race_notices_other_weights(server, tmp_path):
         go(**options)
 
 
-def test_a_key_goes_only_to_its_own_service(server, monkeypatch, capsys):
+def test_a_key_goes_only_to_its_own_service(server, monkeypatch, capsys, tmp_path):
     server.status_of = lambda number: 401  # The reply repeats the header.
     url = os.environ["OPENAI_BASE_URL"]
     for owner in ("", url.replace("http:", "https:"), url.replace("/v1", "0/v1")):
@@ -149,8 +149,13 @@ def test_a_key_goes_only_to_its_own_service(server, monkeypatch, capsys):
         score(server, CORPUS[:1])
     with pytest.raises(InputError, match=r"Bearer \*\*\*"):
         score(server, CORPUS[:1], api_key="own")
+    tiny_tokenizer().save_pretrained(tmp_path)
+    (task := tmp_path / "task.txt").write_text(CORPUS[0])
+    command = ["score", "tiny", str(task), "--tokenizer", str(tmp_path), "--server", url]
+    assert main([*command, "--api-key-env", "OPENAI_API_KEY"]) == 2
+    assert "Bearer ***" in " ".join(capsys.readouterr().err.split())
     with pytest.raises(SystemExit):
-        main(["score", "tiny", "task.txt", "--server", url, "--api-key-env", KEY])
+        main([*command, "--api-key-env", KEY])
     assert KEY not in capsys.readouterr().err
 
 

@@ -142,7 +142,7 @@ def _table(runs: list[Run]) -> pa.Table:
     owner = np.repeat(np.arange(len(parts)), [len(rows) for _, _, rows in parts])
     shared: dict[str, list[Any]] = {
         "model": [run.model for run, _, _ in parts],
-        "benchmark": [run.benchmark or None for run, _, _ in parts],
+        "benchmark": [run.benchmark for run, _, _ in parts],
         "metric": [name for _, name, _ in parts],
         "variant": [run.variant for run, _, _ in parts],
         PART_OF: [run.part_of and run.part_of.benchmark for run, _, _ in parts],

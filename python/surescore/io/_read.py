@@ -27,7 +27,7 @@ from surescore.io._headers import check_mapping, known_headers, match_headers, q
 from surescore.io._long import is_stored, naming_rows, read_long
 from surescore.io._namesakes import is_training_run, tell_apart
 from surescore.io._run import Format, Reading, Run, warn
-from surescore.io._trackers import TRACKER_HEADERS, read_runs, tracker_of
+from surescore.io._trackers import TRACKER_HEADERS, from_runs
 from surescore.io._units import without_units
 from surescore.io._wide import to_long
 from surescore.results import Battles, Metric, Results
@@ -210,16 +210,14 @@ class _Reader:
             warn(f"skipped {reason}")
 
     def _add_sheet(self, sheet: Sheet, file: File | None, name: str | None = None) -> None:
-        columns, headers = self._reading.columns, sheet.table.column_names
+        columns, is_plain = self._reading.columns, not is_stored(sheet)
         if (battles := read_battles(sheet, columns)) is not None:
             self.tables.append(battles)
             return
-        is_plain = not is_stored(sheet)
-        if is_plain and self._reading.format != _TABLE and (tracker := tracker_of(headers)):
-            self.runs |= dict.fromkeys(filter(_has_scores, read_runs(sheet, columns)), tracker)
-            return
         sheet = without_units(sheet) if file and is_plain else sheet
-        if long := to_long(sheet, columns, may_lack_ids=file is None):
+        with naming_rows(sheet):
+            runs = from_runs(sheet, columns) if is_plain and not self._reading.format else None
+        if long := runs or to_long(sheet, columns, may_lack_ids=file is None):
             sheet, columns = long, {}
         with naming_rows(sheet):
             self.tables.append(results := read_long(sheet, columns, self._reading, file, name))

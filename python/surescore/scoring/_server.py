@@ -33,7 +33,7 @@ _SPARE_TOKENS, _SPARE_IN_VLLM = 8, 2
 _FLOOR = -9999  # vLLM's number for minus infinity.
 # The likeliest token of millions has at least the first. The second allows for rounding.
 _LEAST_TOP, _MOST_TOP = -16, 1e-3
-# In nats per token. Batching alone moves the scores of a server in half precision by about half.
+# In nats per token. It allows for batching, which moves the scores of a server in half precision.
 _DRIFT, _N_RECHECKED = 0.02, 4
 
 
