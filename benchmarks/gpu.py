@@ -126,7 +126,8 @@ def head_row(gradients: bool, memory_budget: int | None = None, ignored: float =
     return Row(work, run(ours), peers, calls=3, gpu=True)
 
 
-def trainer_row() -> Row:
+def trainer_row(groups: bool = False) -> Row:
+    """With `groups`, the batch is GRPO's: 8 answers of up to 64 tokens to a prompt of 192."""
     from transformers import AutoModelForCausalLM, LlamaConfig, Trainer, TrainingArguments
 
     shape = {
@@ -137,8 +138,16 @@ def trainer_row() -> Row:
         "num_attention_heads": size(32, 2),
         "num_key_value_heads": size(8, 1),
     }
-    tokens = torch.randint(shape["vocab_size"], (4, size(2048, 4)), device=DEVICE)
-    labelled = torch.tensor(tokens[:, 1:].numel(), device=DEVICE)
+    rows, length = (8, size(256, 8)) if groups else (4, size(2048, 4))
+    tokens = torch.randint(shape["vocab_size"], (rows, length), device=DEVICE)
+    batch = {"input_ids": tokens, "labels": tokens}
+    if groups:
+        prompt, columns = length * 3 // 4, torch.arange(length, device=DEVICE)
+        tokens[1:, :prompt] = tokens[0, :prompt]
+        mask = columns < torch.linspace(length * 13 / 16, length, rows, device=DEVICE)[:, None]
+        labels = tokens.where(mask & (columns >= prompt), -100)
+        batch |= {"attention_mask": mask.long(), "labels": labels}
+    labelled = (batch["labels"][:, 1:] != -100).sum()
 
     def stepper(patch: Callable[[Any], object]) -> Work:
         @cache
@@ -155,7 +164,7 @@ def trainer_row() -> Row:
 
         def step() -> None:
             own = trainer()
-            own.training_step(own.model, {"input_ids": tokens, "labels": tokens}, labelled)
+            own.training_step(own.model, dict(batch), labelled)
             own.optimizer.step()
             own.model.zero_grad()
 
@@ -168,9 +177,10 @@ def trainer_row() -> Row:
 
     peers = [
         Peer("Liger's fused loss", stepper(fuse_with_liger), speedup=1, memory=1),
-        Peer("unpatched", stepper(lambda model: None)),
+        Peer("unpatched", stepper(lambda model: None), *((3.5, 1 / 3) if groups else ())),
     ]
-    work = "a patched Trainer step, Llama of 1.2B parameters, 4 x 2,048 tokens, bfloat16"
+    sizes = "8 x (192 + up to 64)" if groups else "4 x 2,048"
+    work = f"a patched Trainer step, Llama of 1.2B parameters, {sizes} tokens, bfloat16"
     return Row(work, stepper(surescore.patch), peers, calls=3, gpu=True)
 
 
@@ -235,6 +245,7 @@ ROWS: dict[str, Callable[[], Row]] = {
     "head-ignored": lambda: head_row(gradients=True, ignored=0.5),
     "head-ignored-fused": lambda: head_row(gradients=True, memory_budget=0, ignored=0.5),
     "trainer": trainer_row,
+    "trainer-groups": lambda: trainer_row(groups=True),
     "bootstrap": bootstrap_row,
     "all-pairs": lambda: beside_the_cpu(
         "all pairs of 1,000 models, n = 10,000",

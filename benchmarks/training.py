@@ -153,6 +153,25 @@ def distillation_row(dtype: torch.dtype, reduction: str) -> Row:
     )
 
 
+def support_row() -> Row:
+    """Forward and backward over 64 given tokens, beside our own pass over all of them."""
+
+    @cache
+    def inputs() -> tuple[torch.Tensor, ...]:
+        hidden, weight = (torch.randn(n, 2048).div_(7).requires_grad_() for n in (2048, 128_256))
+        return hidden, weight, torch.randint(128_256, (2048, 64))
+
+    def run(is_supported: bool) -> object:
+        hidden, weight, ids = inputs()
+        support = ids if is_supported else None
+        logprobs = surescore.linear_logprobs(hidden, weight, ids[:, 0], support=support)
+        return torch.autograd.grad(logprobs.sum(), (hidden, weight))
+
+    work = "`linear_logprobs` with a support of 64, N = 2,048, D = 2,048, V = 128,256, float32"
+    whole = Peer("the whole head", lambda: run(False), speedup=10, is_rival=False)
+    return Row(work, lambda: run(True), [whole], repeats=1, kept_bytes=128_256 * 2048 * 4)
+
+
 def rows() -> Iterator[Row]:
     torch.set_num_threads(surescore.get_num_threads())
     for shape in SHAPES:
@@ -160,5 +179,6 @@ def rows() -> Iterator[Row]:
             yield from (head_row(case, shape, dtype) for case in CASES)
         _head.cache_clear()
     yield ignored_row()
+    yield support_row()
     yield from (distillation_row(dtype, "mean") for dtype in DTYPES)
     yield distillation_row(torch.float32, "none")

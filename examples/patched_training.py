@@ -14,7 +14,7 @@ import trl
 
 import surescore
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODEL = "HuggingFaceTB/SmolLM2-135M"
 NUMBERS = range(2, 34)
 PROMPTS = [f"Count down from {n}:" for n in NUMBERS]
 RIGHT = ["".join(f" {n - k}" for k in range(1 + n % 3)) for n in NUMBERS]

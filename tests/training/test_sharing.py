@@ -15,7 +15,8 @@ from steps import assert_same_step, step
 from surescore import SurescoreWarning
 from tiny_models import VOCAB_SIZE, tiny_model
 
-N_REAL, N_DISTINCT = 64, 37  # Of the 80 positions in `groups`.
+# Of the 80 positions in `groups`. Under sdpa, the padding just before a row's start is run too.
+N_REAL, N_DISTINCT = 64 + 2, 37 + 1
 MODELS = [
     {"kind": "llama"},
     {"kind": "gpt2", "attn_pdrop": 0, "embd_pdrop": 0, "resid_pdrop": 0},
@@ -45,6 +46,10 @@ def count_tokens(model):
     return counts
 
 
+def is_eager(model):
+    return model.config._attn_implementation == "eager"
+
+
 def check(model, n_tokens, rows=None, tolerance=2e-5, **options):
     rows, patched = rows or groups(), surescore.patch(copy.deepcopy(model), **options)
     counts = count_tokens(patched)
@@ -55,7 +60,8 @@ def check(model, n_tokens, rows=None, tolerance=2e-5, **options):
 
 @pytest.mark.parametrize("options", MODELS, ids=lambda options: options["kind"])
 def test_a_step_is_the_plain_one(options):
-    check(tiny_model(**options), N_DISTINCT)
+    model = tiny_model(**options)
+    check(model, N_DISTINCT - is_eager(model))
 
 
 def test_it_can_be_switched_off_and_undone():
@@ -118,7 +124,7 @@ def test_outputs_have_the_shape_of_the_batch(options):
         after = one(rows["input_ids"][:, :1], **longer).logits
         results.append([after, *(x[mask == 1] for x in (output.logits, *output.hidden_states))])
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
-    assert counts[-2] == N_DISTINCT
+    assert counts[-2] == N_DISTINCT - is_eager(model)
 
 
 def test_a_loss_on_positions_that_were_not_run_is_refused():

@@ -34,9 +34,12 @@ class Packing:
     ) -> None:
         is_kept, self.shape = is_real | is_wanted, is_real.shape
         # transformers starts a row's windows and chunks at its first real token.
-        places = np.maximum(np.arange(self.shape[1]) - is_real.argmax(1)[:, None], 0)
+        firsts = is_real.argmax(1)
+        places = np.maximum(np.arange(self.shape[1]) - firsts[:, None], 0)
         entries = np.stack([tokens, positions, places, ~is_real], 2)
-        forest = Forest.of([row[kept] for row, kept in zip(entries, is_kept, strict=True)])
+        # Padding on the left is a tree of its own, so that the rest stays purely causal.
+        parts = [np.s_[row, part] for row, at in enumerate(firsts) for part in np.s_[:at, at:]]
+        forest = Forest.of([entries[part][is_kept[part]] for part in parts])
         _, self.positions, places, is_masked = forest.values.T.copy()
         self.n_nodes, self.has_masked = len(forest), bool(is_masked.any())
         self.has_gaps = not is_kept.all()

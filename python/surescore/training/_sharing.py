@@ -149,12 +149,12 @@ def _rows(shape: tuple[int, ...]) -> Any:
 
 def _wanted(is_real: Any, can_run_masked: bool) -> Any:
     """Say which positions a loss may read. Some models shift their labels, and some do not."""
-    if call.labels is None:
-        is_target = is_real & can_run_masked
-    elif isinstance(call.labels, Tensor) and call.labels.shape == is_real.shape:
-        is_target = (call.labels != -100).cpu().numpy()
-    else:
-        is_target = np.ones_like(is_real)
+    # Labels that lie on real tokens change nothing, so a pass without them has the same rounding.
+    is_target = is_real & can_run_masked
+    if isinstance(call.labels, Tensor) and call.labels.shape == is_real.shape:
+        is_target |= (call.labels != -100).cpu().numpy()
+    elif call.labels is not None:
+        is_target[:] = True
     return is_target | np.pad(is_target[:, 1:], ((0, 0), (0, 1)))
 
 

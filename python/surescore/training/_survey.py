@@ -121,12 +121,13 @@ def _probe(body: Any, forward: Any, device: torch.device) -> Survey:
     tolerance = 0.1 if is_half else 1e-3 if device.type == "cpu" else 1e-2  # A GPU may use TF32.
 
     def vectors(output: Any) -> list[Tensor]:
-        caches = (value for value in output.values() if hasattr(value, "layers"))
-        held = [x.transpose(1, 2) for one in caches for y in one.layers for x in (y.keys, y.values)]
-        return [
-            x[mask[:, -x.shape[1] :].to(x.device)].flatten(1).float()
-            for x in (output.last_hidden_state, *held)
-        ]
+        """Return each position's hidden state, and the whole cache: only its layout is in doubt."""
+        found = [output.last_hidden_state[mask.to(output.last_hidden_state.device)].float()]
+        for cache in (value for value in output.values() if hasattr(value, "layers")):
+            held = (x.transpose(1, 2) for layer in cache.layers for x in (layer.keys, layer.values))
+            parts = (x[mask[:, -x.shape[1] :].to(x.device)].float().flatten().cpu() for x in held)
+            found.append(torch.cat([part / part.norm().clamp(min=1e-9) for part in parts])[None])
+        return found
 
     def agree(tolerance: float, changes: Any, is_packed: bool = False, **both: Any) -> bool:
         try:
