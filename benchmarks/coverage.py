@@ -35,7 +35,8 @@ class Design:
 
     def moved(self, rng):
         steps = rng.normal(0, 0.3, len(self.sides)) * (rng.random(len(self.sides)) < 0.4)
-        return Design(self.seed, zip(self.sides, np.clip([*self.sides.values()] + steps, 0, 1)))
+        sides = np.clip(np.add(list(self.sides.values()), steps), 0, 1).tolist()
+        return Design(self.seed, zip(self.sides, sides, strict=True))
 
     def _side(self, name):
         return 0.0 if self.is_easy else self.sides.setdefault(name, self._sides.random())

@@ -194,7 +194,7 @@ def compare(design, most=1):
         own = next(row for row in whole.models if row.model == "a")
         pairs = {pair.a: pair for pair in whole.pairs}
         figures = [ends(getattr(own, "mean", own), level), ends(pairs["c"], loss)]
-        return [*figures, pairs["b"].p_value <= 0.05]
+        return [*figures, pairs["b"].p_value <= 0.05, "b" in dict(found.verdict.failed)]
 
     return trial
 
@@ -273,6 +273,7 @@ def rank(design):
     ]
     labels = {"cluster": dict.fromkeys(names, cluster)} if kind == "clusters" else {}
     options = {"leaderboard": kind == "leaderboard", **FEW}
+    options |= {} if kind == "benchmarks" else {"method": "plackett-luce"}
 
     def trial(rng):
         scores = {
@@ -284,7 +285,8 @@ def rank(design):
         if kind == "leaderboard":
             results = Results(results.to_arrow().drop_columns("benchmark"))
         found = surescore.rank(results, rng=rng, **options)
-        return _ranked(found, "0", 0 if found.scale == "mean win rate" else strength[0], size)
+        # A win rate jumps when close models change places, so only its ranks can be checked.
+        return _ranked(found, "0", strength[0], size)[found.scale == "mean win rate" :]
 
     return trial
 

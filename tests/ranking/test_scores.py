@@ -232,3 +232,13 @@ def test_swiss_ranks_ignore_simulation_noise(seed):
     # A coin settles the first round, and then the two never meet again.
     rivals = surescore.rank(totals_of([[5, 2], [5, 1]]), **options).models
     assert [one.rank for one in rivals] == [1, 1]
+
+
+def test_models_that_ran_harder_benchmarks_are_not_ranked_lower():
+    table = (
+        0.2 + 0.03 * np.arange(20.0)[:, None] + np.random.default_rng(0).normal(0, 0.01, (20, 20))
+    )
+    table[:10, 12:] = table[10:, :8] = np.nan
+    found = surescore.rank(totals_of(table), n_resamples=20)
+    assert found.method == "plackett-luce"
+    assert by_name(found)[10:].min() > by_name(found)[:9].max()

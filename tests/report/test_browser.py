@@ -6,10 +6,11 @@ import shutil
 import subprocess
 from html import unescape
 
+import numpy as np
 import pytest
 
-from simulated import awkward_names, leaderboard
-from surescore import compare, sweep
+from simulated import awkward_names, battles_of, leaderboard
+from surescore import compare, rank, sweep
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 
@@ -111,3 +112,69 @@ def test_a_sweeps_tables_do_not_scroll_sideways_on_a_laptop(tmp_path):
         }""",
     )
     assert set(overflows) == {0}
+
+
+def test_on_a_phone_no_number_is_cut_and_no_two_names_look_alike(tmp_path):
+    names = [f"some-lab/a-long-name-{size}b-instruct-preview-2024-07-18" for size in range(30)]
+    wide = compare(leaderboard(names, list("abcdefgh")), baseline=names[0], n_resamples=20)
+    ranking = rank(battles_of(np.random.default_rng(0), np.arange(30) / 9, 900), n_resamples=20)
+    pages = probe(
+        tmp_path,
+        [(one.report().to_html(), 'width="390"') for one in (wide, ranking)],
+        """page => {
+          page.querySelectorAll("details").forEach(x => x.open = true);
+          const plot = page.querySelector(".intervals"), box = plot.parentNode;
+          box.scrollTop = 150;
+          const shown = x => x.querySelector("span")?.dataset.brief ?? x.textContent;
+          const labels = [...plot.querySelector(".labels").children];
+          return {
+            cut: [...page.querySelectorAll("table")].map(x => x.parentNode)
+              .filter(x => x.scrollWidth > x.clientWidth).length
+              + labels.filter(x => x.scrollWidth > x.clientWidth).length,
+            names: new Set(labels.map(shown)).size,
+            axis: plot.querySelector(".axis").getBoundingClientRect().top
+              - box.getBoundingClientRect().top,
+          };
+        }""",
+    )
+    assert pages == [{"cut": 0, "names": 30, "axis": 0}] * 2
+
+
+def test_the_filter_finds_any_pair_by_name_and_says_when_there_is_none(tmp_path):
+    found = compare(leaderboard([f"gpt-{i}x" for i in range(30)], ["maths"]))
+    last = found.benchmarks[0].pairs[-1]
+    (page,) = probe(
+        tmp_path,
+        [(found.report().to_html(), "")],
+        """page => {
+          const table = page.querySelector("[data-rest]"), fold = table.closest("details");
+          const search = text => {
+            fold.querySelector("input").value = text;
+            fold.querySelector("input").oninput();
+            return [...table.tBodies[0].rows].filter(x => !x.hidden).map(x => x.cells[1].textContent);
+          };
+          const items = page.querySelector("[data-scores]");
+          items.querySelector("th").click();
+          items.querySelector("select").onchange();
+          return [search("PAIR"), search("0."), fold.querySelector(".found").textContent,
+            items.querySelectorAll("[aria-sort]").length];
+        }""".replace("PAIR", f"{last.a} {last.b}"),
+    )
+    assert page == [[last.b], [], "No row has \u201c0.\u201d in its names.", 0]
+
+
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs poppler")
+def test_a_printed_page_has_the_last_columns(tmp_path):
+    found = compare(leaderboard(["a", "b"], [f"benchmark_{i}" for i in range(14)]), n_resamples=20)
+    (tmp_path / "page.html").write_text(found.report().to_html(), "utf-8")
+    command = ["chromium", "--headless", "--no-sandbox", "--disable-background-networking"]
+    command += [
+        f"--user-data-dir={tmp_path / 'profile'}",
+        f"--print-to-pdf={tmp_path / 'page.pdf'}",
+    ]
+    subprocess.run(
+        [*command, (tmp_path / "page.html").as_uri()], capture_output=True, timeout=180, check=True
+    )
+    command = ["pdftotext", "-l", "1", str(tmp_path / "page.pdf"), "-"]
+    text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert {"benchmark_13", "mean"} <= set(text.split("Bold marks")[0].split())

@@ -41,7 +41,7 @@ def test_the_options_reach_every_format():
     )
     assert table.to_markdown().splitlines()[2:6:3] == [
         "| model | maths | Code | mean |",
-        r"| Ours \& co | **75.0** [68.6, 80.5] | **50.0** [43.1, 56.9] | **62.5** [56.7, 68.3] |",
+        r"| Ours \& co | **75.0** [68.6, 80.5] | **50.0** [43.1, 56.9] | **62.5** [56.6, 68.2] |",
     ]
     assert r"\interval{\textbf{75.0}}{68.6}{80.5}" in table.to_latex()
     assert r"\label{tab:main}" in table.to_latex()

@@ -49,7 +49,8 @@ def test_copies_of_an_item_in_one_cluster_count_once():
 
 def test_a_perfect_score_keeps_a_width_and_equal_models_are_not_told_apart():
     found = row(results_of(np.ones((5, 25))))
-    assert (found.saturation.low, found.saturation.high) == pytest.approx((1 - 0.133, 1), abs=1e-3)
+    luckiest_of_five = stats.binomtest(25, 25).proportion_ci(0.99, "wilson")
+    assert (found.saturation.low, found.saturation.high) == pytest.approx(tuple(luckiest_of_five))
     assert (found.separability.estimate, found.reliability) == (0, None)
 
 
@@ -231,3 +232,39 @@ def test_a_warning_says_when_no_model_has_every_benchmark():
     found = surescore.sweep(surescore.Results(rows), n_resamples=100)
     assert found.components == ()
     assert any(one.startswith("no principal components") for one in found.warnings)
+
+
+def board(columns):
+    count = len(next(iter(columns.values())))
+    with pytest.warns(surescore.SurescoreWarning, match="wide table"):
+        results = surescore.read({"model": [f"m{i}" for i in range(count)], **columns})
+    return surescore.sweep(results, leaderboard=True, n_resamples=50)
+
+
+def test_advice_keeps_the_twin_that_most_models_ran_in_any_order_of_columns():
+    rng = np.random.default_rng(0)
+    ability, other = rng.uniform(0.1, 0.8, (2, 60))
+    columns = {name: ability + 0.01 * rng.normal(size=60) for name in ("a", "b", "c")}
+    columns["a"][30:] = np.nan
+    columns |= {"quiz": other, "quiz_hard": other + 0.1 * rng.random(60) * (rng.random(60) < 0.5)}
+    for names in (list(columns), list(columns)[::-1]):
+        found = board({name: columns[name] for name in names})
+        kept = {one.benchmark for one in found.benchmarks if one.advice == "keep"}
+        assert kept == {"b", "quiz"}
+        assert set(found.subset.names) <= kept
+
+
+def test_each_kind_of_warning_comes_once_and_the_gravest_first():
+    scores = np.random.default_rng(0).uniform(20, 90, (12, 30))
+    scores[np.arange(12), np.arange(12)] = np.nan
+    scores[-1, 20:] /= 100
+    first, *others = board({f"task {chr(97 + i)}": row for i, row in enumerate(scores)}).warnings
+    assert first.startswith("task l: ")
+    assert "different scales" in first
+    assert sum("Likewise for 11 others" in text for text in others) in (1, 2)
+    assert len(others) < 6
+
+
+def test_the_best_of_many_equal_models_is_not_taken_at_its_luck():
+    found = row(results_of(np.random.default_rng(1).random((40, 100)) < 0.5)).saturation
+    assert found.low <= 0.5 < found.estimate - 0.08

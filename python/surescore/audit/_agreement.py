@@ -42,9 +42,9 @@ def agreement(
         counts less than a far one. By default it is Cohen's kappa, in which all misses are alike.
     clusters
         A label for each item. Items that share one, such as answers to one question, are
-        resampled together.
+        left out together.
     n_resamples, rng
-        The number of bootstrap resamples, and their seed.
+        They are recorded in the result. The jackknife draws no resamples.
 
     Returns
     -------

@@ -6,12 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from surescore._base.arrays import Floats, Integers, divide
+from surescore._base.arrays import Floats, Integers
 from surescore._base.errors import InputError
 from surescore._inference import group_members, interval_of, mean_score
-from surescore._small_samples import LEAST_P_VALUE, Ratio, Spread
+from surescore._small_samples import (
+    LEAST_P_VALUE,
+    Ratio,
+    Spread,
+    degrees_of_freedom,
+    share_interval,
+)
 from surescore.audit import _checks
-from surescore.audit._result import Audit, headline, verdict
+from surescore.audit._result import LEVEL, Audit, headline, verdict
 from surescore.resampling import adjust_p_values
 from surescore.results import Estimate
 
@@ -113,16 +119,18 @@ def _correct(judged: Floats, reference: Floats, units: Integers, whose: str) -> 
     distinct, unit = np.unique(units, return_inverse=True)
     summed = np.asarray(np.bincount(unit, errors), float)
     variance += max(float(summed @ summed - errors @ errors), 0) * n_units / (n_units - 1)
-    labelled = np.unique(units[known], return_inverse=True)[1]
-    own = Spread.of(
-        Ratio.of(np.bincount(labelled, residuals)[None], 1.0 * np.bincount(labelled)[None])
-    )
-    variance, freedom = max(variance, own.variance.item()), min(n_units - 2, own.df.item())
-    spread = Spread.normal(trust * unseen.mean() + residuals.mean(), variance, freedom)
-    skewness = own.skewness[0] * divide(own.variance[0], variance) ** 1.5
-    score = interval_of(replace(spread, skewness=skewness).of_outcomes(is_binary))
+    # Uneven clusters count for fewer, among the labelled rows and among all of them.
+    estimate, labelled = trust * unseen.mean() + residuals.mean(), np.bincount(unit[known])
+    shares = np.bincount(unit) / len(unit)
+    whole = Spread.of(Ratio(np.array([estimate]), shares[None], (summed / (1 - shares))[None]))
+    freedom = min(n_units - 2, whole.df.item(), degrees_of_freedom(labelled[None] / n).item())
+    variance = max(variance, whole.variance.item())
+    spread = replace(whole, variance=np.array([variance]), df=np.array([freedom]))
+    score = interval_of(spread.of_outcomes(bool(is_binary)))
     if is_binary:
-        score = Estimate(*np.clip([score.estimate, score.low, score.high], 0, 1).tolist())
+        low, high = share_interval(spread, LEVEL, len(judged))[:, 0]
+        ends = np.clip([score.estimate, min(score.low, low), max(score.high, high)], 0, 1)
+        score = Estimate(*ends.tolist())
     measures = {
         "the judge alone": float(judged.mean()),
         "the labels alone": mean_score(truth, (0, 1) if is_binary else None, units[known]),

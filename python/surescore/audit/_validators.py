@@ -158,7 +158,7 @@ def specification(
     spec, model, judge
         For each response, the provider of each.
     n_resamples, rng
-        The number of resamples, and their seed.
+        They are recorded in the result. The jackknife draws no resamples.
 
     Returns
     -------

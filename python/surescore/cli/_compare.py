@@ -1,6 +1,9 @@
 """``surescore compare``: whether the models in some result files differ."""
 
 import argparse
+import contextlib
+from collections.abc import Callable
+from typing import Any
 
 from surescore._base.errors import InputError
 from surescore.cli._bounds import add_bounds_argument
@@ -9,21 +12,50 @@ from surescore.cli._input import add_input_arguments, read_input
 from surescore.cli._output import add_output_arguments, collecting_warnings, emit
 
 EXIT_REGRESSION = 3  # Not 1, which is what Python exits with after a crash.
+_EVERY = "*"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_arguments(parser)
     add_bounds_argument(parser)
+    parser.conflict_handler = "resolve"  # Here each benchmark can have its own metric.
     add = parser.add_argument_group("comparison").add_argument
+    add(
+        "--metric",
+        action="append",
+        type=_for_benchmark(str),
+        metavar="[BENCHMARK=]NAME",
+        help="the metric to use (default: each benchmark's first); may be repeated",
+    )
+    add(
+        "--rename",
+        action="append",
+        type=_old_and_new,
+        metavar="MODEL=NEW",
+        help="rename a model on reading; may be repeated",
+    )
     add("--baseline", metavar="MODEL", help="compare each model with this one, not all pairs")
     add("--baseline-variant", metavar="NAME", help="measure the best variant's gain from this one")
-    add("--margin", type=float, help="test for equivalence within this difference")
+    add(
+        "--margin",
+        action="append",
+        type=_for_benchmark(float),
+        metavar="[BENCHMARK=]LOSS",
+        help="the largest difference that does not matter; may be repeated",
+    )
+    add(
+        "--limit",
+        action="append",
+        type=_limit,
+        metavar="METRIC=SCORE",
+        help="the worst acceptable score of a metric or a benchmark; may be repeated",
+    )
     add(
         "--gate",
         action="store_true",
-        help=f"exit {EXIT_REGRESSION} if a model is clearly worse than the baseline by the margin",
+        help=f"exit {EXIT_REGRESSION} if the verdict is worse, and 2 if it cannot be judged",
     )
-    add("--strict-gate", action="store_true", help="likewise, unless that is clearly not so")
+    add("--strict-gate", action="store_true", help="likewise, and also if it is undecided")
     add(
         "--runs",
         choices=["attempts", "seeds"],
@@ -42,6 +74,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("main table", "Models by benchmarks, for a paper.").add_argument
     add("--table", metavar="FILE", help="write it as .tex, .md, .html, .csv or .txt")
     add("--digits", type=int, metavar="N", help="decimals (default: as the intervals warrant)")
+    add("--label", help="its label in LaTeX")
+    add = parser.add_argument_group("display", "These shape every table and figure.").add_argument
     add("--percent", action="store_true", help="show shares as percentages")
     add("--order", action="append", metavar="MODEL", help="the next row; may be repeated")
     add(
@@ -52,55 +86,75 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=SHOWN",
         help="for a model or a benchmark; may be repeated",
     )
-    add("--label", help="its label in LaTeX")
     add_output_arguments(parser)
 
 
 def _old_and_new(text: str) -> tuple[str, str]:
     old, equals, new = text.rpartition("=")  # A harness's names for models often have one too.
     if not equals:
-        raise argparse.ArgumentTypeError(f"expected NAME=SHOWN, not {text!r}")
+        raise argparse.ArgumentTypeError(f"expected two names with = between, not {text!r}")
     return old, new
+
+
+def _for_benchmark(kind: Callable[[str], Any]) -> Callable[[str], tuple[str, Any]]:
+    def value(text: str) -> tuple[str, Any]:
+        name, _, given = text.rpartition("=")
+        return name or _EVERY, kind(given)
+
+    return value
+
+
+def _limit(text: str) -> tuple[str, float]:
+    name, _, given = text.rpartition("=")
+    with contextlib.suppress(ValueError):
+        if name:
+            return name, float(given)
+    raise argparse.ArgumentTypeError(f"expected METRIC=SCORE, such as kl=0.01, not {text!r}")
+
+
+def _one_or_each(given: list[tuple[str, Any]] | None) -> Any:
+    values = dict(given or ())
+    return values if values.keys() - {_EVERY} else values.get(_EVERY)
 
 
 def run(args: argparse.Namespace) -> int:
     from surescore.comparison import compare
 
     is_gate = args.gate or args.strict_gate
-    if is_gate and (args.baseline is None or args.margin is None):
-        raise InputError("a gate needs --baseline and --margin")
-    shapes_table = args.digits is not None or args.percent or args.order or args.display_name
-    if (shapes_table or args.label) and not args.table:
-        raise InputError("--digits, --percent, --order, --display-name and --label need --table")
+    if is_gate and not args.limit and (args.baseline is None or args.margin is None):
+        raise InputError("a gate needs --baseline and --margin, or --limit")
+    if (args.digits is not None or args.label) and not args.table:
+        raise InputError("--digits and --label need --table")
+    metric, args.metric = _one_or_each(args.metric), dict(args.metric or ()).get(_EVERY)
     with collecting_warnings() as notes:
         comparison = compare(
             read_input(args),
-            metric=args.metric,
+            metric=metric,
             bounds=args.bounds,
             baseline=args.baseline,
             baseline_variant=args.baseline_variant,
             confidence_level=args.confidence_level,
             adjustment=args.adjustment,
-            margin=args.margin,
+            margin=_one_or_each(args.margin),
+            limits=dict(args.limit or ()),
+            rename=args.rename and dict(args.rename),
             runs=args.runs,
             k=args.k,
             average=args.average,
             rng=args.seed,
         )
+    display = {"percent": args.percent, "order": args.order, "names": dict(args.display_name)}
 
     def write_table(path: str) -> None:
-        options = {name: getattr(args, name) for name in ("digits", "percent", "order", "label")}
-        comparison.table(names=dict(args.display_name), **options).write(path)
+        comparison.table(digits=args.digits, label=args.label, **display).write(path)
 
-    emit(comparison, args, notes, [(args.table, write_table)])
+    emit(comparison, args, notes, [(args.table, write_table)], display)
     if not is_gate:
         return 0
-    failures = comparison.regressions(strict=args.strict_gate)
-    for benchmark, pair in failures:
-        tell(
-            f"gate failed: {pair.a} {'may be' if args.strict_gate else 'is'} worse than {pair.b} "
-            f"by more than {args.margin:g}" + (f" on {benchmark}" if benchmark else "")
-        )
-    if not failures:
-        tell("gate passed")
-    return EXIT_REGRESSION if failures else 0
+    from surescore.report._decision import decision
+    from surescore.report._display import displayed
+
+    has_failed = bool(comparison.regressions(strict=args.strict_gate))
+    answer = decision(displayed(comparison, display["names"], args.percent))
+    tell(f"gate {'failed' if has_failed else 'passed'}. {answer}")
+    return EXIT_REGRESSION if has_failed else 0

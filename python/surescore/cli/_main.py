@@ -13,6 +13,7 @@ import surescore
 from surescore._base.errors import InputError, SurescoreWarning
 from surescore._base.extras import MissingExtraError
 from surescore.cli._console import tell
+from surescore.cli._parser import Parser
 
 # The command `name` lives in `_name.py`, which has `add_arguments(parser)` and `run(args) -> int`.
 # Those modules import anything heavy inside `run`, so that `--help` answers at once.
@@ -81,7 +82,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="surescore", description="Score language models, and say whether they differ."
     )
     parser.add_argument("--version", action="version", version=f"surescore {surescore.__version__}")

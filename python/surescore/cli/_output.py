@@ -5,11 +5,12 @@ import contextlib
 import dataclasses
 import functools
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from surescore._base.errors import InputError, SurescoreWarning
+from surescore._base.notes import gravest_first
 from surescore.cli._console import tell
 from surescore.report._json import to_json
 
@@ -50,6 +51,7 @@ def emit(
     args: argparse.Namespace,
     notes: Sequence[str] = (),
     extras: Sequence[tuple[str | None, Callable[[str], object]]] = (),
+    display: Mapping[str, Any] | None = None,
 ) -> None:
     """Write a result in the formats asked for, with `notes` added to its own warnings.
 
@@ -67,9 +69,9 @@ def emit(
     for path, write in extra:
         write(path)
 
-    notes = tuple(dict.fromkeys([*notes, *vars(result)["warnings"]]))
+    notes = gravest_first([*notes, *vars(result)["warnings"]])
     result = dataclasses.replace(result, warnings=notes)  # type: ignore[call-arg]
-    report = functools.cache(result.report)
+    report = functools.cache(functools.partial(result.report, **display or {}))
     for name, path in files.items():
         with replacing(path) as file:
             file.write(getattr(report(), f"to_{name}")().encode())

@@ -12,8 +12,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("ranking").add_argument
     add(
         "--method",
-        help="bradley-terry (for battles), plackett-luce (the default for one benchmark), "
-        "mean-win-rate (for several), borda, copeland, swiss or irt",
+        help="bradley-terry (for battles), plackett-luce (the default), mean-win-rate (the default "
+        "for several benchmarks that every model ran), borda, copeland, swiss or irt",
     )
     add(
         "--benchmark",

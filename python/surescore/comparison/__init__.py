@@ -18,16 +18,19 @@ from surescore.comparison._result import (
     BenchmarkComparison,
     Equivalence,
     Improvement,
+    MeanRank,
     ModelScore,
     Overall,
     OverallScore,
     PairDifference,
 )
+from surescore.comparison._verdict import Check, Verdict
 
 __all__ = [
     "Attempts",
     "BenchmarkComparison",
     "BenchmarkPower",
+    "Check",
     "Comparison",
     "Cost",
     "Equivalence",
@@ -35,6 +38,7 @@ __all__ = [
     "GroupGap",
     "GroupScore",
     "Improvement",
+    "MeanRank",
     "ModelScore",
     "Overall",
     "OverallScore",
@@ -45,6 +49,7 @@ __all__ = [
     "VarianceShares",
     "VariantScore",
     "VariantSpread",
+    "Verdict",
     "compare",
     "power",
 ]

@@ -3,7 +3,7 @@
 import dataclasses
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 import numpy as np
@@ -25,13 +25,15 @@ from surescore._panel import (
 )
 from surescore.comparison._battles import compare_battles
 from surescore.comparison._benchmark import compare_panel, in_range
+from surescore.comparison._choosing import renamed, with_metrics_first
 from surescore.comparison._comparison import Comparison
-from surescore.comparison._gate import Attempted, attempted_battles, attempted_items
+from surescore.comparison._gate import attempted_battles, attempted_items
+from surescore.comparison._judging import verdict_on
 from surescore.comparison._means import Part
-from surescore.comparison._options import CompareOptions
-from surescore.comparison._overall import compare_overall
+from surescore.comparison._options import EVERY, CompareOptions
+from surescore.comparison._overall import compare_overall, in_one_unit, mean_ranks
 from surescore.comparison._pairs import MAX_PAIRS
-from surescore.comparison._result import BenchmarkComparison, Overall
+from surescore.comparison._result import BenchmarkComparison
 from surescore.comparison._systems import Systems
 from surescore.results import Battles, Results
 
@@ -41,13 +43,15 @@ _MOST = 10**9  # Attempts, or resamples.
 def compare(
     results: Results | Battles,
     *,
-    metric: str | None = None,
+    metric: str | Mapping[str, str] | None = None,
     bounds: Bounds | None = None,
     baseline: str | None = None,
     baseline_variant: str | None = None,
     confidence_level: float = 0.95,
     adjustment: Literal["holm", "bh", "max-t"] = "holm",
-    margin: float | None = None,
+    margin: float | Mapping[str, float] | None = None,
+    limits: Mapping[str, float] | None = None,
+    rename: Mapping[str, str] | None = None,
     runs: Literal["attempts", "seeds"] = "attempts",
     k: int | Iterable[int] | None = None,
     average: Literal["benchmarks", "items"] = "benchmarks",
@@ -63,12 +67,14 @@ def compare(
     results
         The scores, from `read` or `score`. Battles give win rates.
     metric
-        The metric to compare on. By default, each benchmark's first.
+        The metric to compare on, or one for each of some benchmarks. By default, each benchmark's
+        first. A benchmark that lacks it is left out, unless there is a baseline or a limit to judge
+        it by. In this mapping and in `margin`, the key ``"*"`` stands for all other benchmarks.
     bounds
         The least and the greatest score that an item can get, such as ``(1, 10)``. Either may be
         None. The intervals then allow for a rare extreme score that the sample has not shown.
     baseline
-        Compare each model with this one, rather than all pairs.
+        Compare each model with this one, rather than all pairs, and give a verdict.
     baseline_variant
         The variant that the best one's gain is measured from. By default it is the one named
         ``"baseline"`` or ``"default"``, or else the mean of the variants.
@@ -78,8 +84,13 @@ def compare(
         How to allow for a benchmark's many pairs: Holm's method, Benjamini and Hochberg's, or
         max-T.
     margin
-        The largest difference that does not matter, on the scale of the scores. Each pair then
-        gets an equivalence test.
+        The largest difference that does not matter, on the scale of the scores, or one for each of
+        some benchmarks or metrics. Each pair then gets an equivalence test.
+    limits
+        The worst acceptable score for some metrics or benchmarks, such as ``{"kl": 0.01}``. They
+        apply to every model but the baseline.
+    rename
+        New names for some models. Models that then share a name are one model.
     runs
         Pass ``"seeds"`` if the column ``run`` holds training seeds, to include the variation
         between them.
@@ -116,7 +127,13 @@ def compare(
         baseline=baseline,
         baseline_variant=baseline_variant,
         adjustment=adjustment,
-        margin=margin,
+        margin=None,
+        margins={}
+        if margin is None
+        else margin
+        if isinstance(margin, Mapping)
+        else {EVERY: margin},
+        limits={} if limits is None else limits,
         runs=runs,
         k=tuple(whole_number("k", one, high=_MOST) for one in ks),
         average=average,
@@ -125,18 +142,35 @@ def compare(
         raise InputError("including the variation between seeds needs a 'run' column")
     if baseline_variant is not None:
         choice("baseline_variant", baseline_variant, encode(results.to_arrow(), "variant")[1])
-    notes, overall, repeated = Notes(), None, set[str]()
-    attempted: dict[str, Attempted] = {}
+    results, notes, repeated = renamed(results, rename), Notes(), set[str]()
+    is_judged, parts = baseline is not None or bool(options.limits), list[Part]()
     with np.errstate(over="ignore"):  # The end of an interval may be infinite.
         if isinstance(results, Results):
+            if isinstance(metric, Mapping) or (metric is not None and is_judged):
+                metrics = metric if isinstance(metric, Mapping) else {EVERY: metric}
+                results, metric = with_metrics_first(results, metrics, notes), None
             chosen = list(benchmarks_of(results, metric, notes, bounds=bounds))
             repeated = counted_twice(results, metric, keeps_groups=True)
-            benchmarks, overall = _compare_results(chosen, repeated, options, notes, attempted)
+            attempted = [attempted_items(one, baseline) for one in chosen if is_judged]
+            names = [(one.notes.subject, one.metric_name) for one in chosen]
+            benchmarks, parts, across = _compare_results(chosen, repeated, options, notes)
         elif metric is not None or bounds is not None:
             given = "bounds" if metric is None else f"metric {metric!r}"
             raise InputError(f"battles have no {given}: they give win rates")
         else:
-            benchmarks = _compare_battles(results, options, notes, attempted)
+            tables, across = list(split(results.to_arrow(), "benchmark", "")), options
+            attempted = [attempted_battles(name, rows, baseline) for name, rows in tables]
+            names = [(name, "win rate") for name, _ in tables]
+            benchmarks = [
+                found
+                for name, rows in tables
+                if (found := compare_battles(rows, options.on(name, "win rate"), notes.about(name)))
+            ]
+        overall = compare_overall(parts, across, notes.about("overall"))
+    known = [name for pair in names for name in pair]
+    if unknown := [repr(name) for name in options.margins if name not in (*known, EVERY)]:
+        among = listed(list(dict.fromkeys(filter(None, known))))
+        raise InputError(f"margin has {listed(unknown)}, which is not among {among}")
     if not benchmarks:
         raise InputError("there are no scores to compare")
     models = list(dict.fromkeys(row.model for one in benchmarks for row in one.models))
@@ -145,18 +179,24 @@ def compare(
         notes.add(f"several spellings of {listed(alike)} are taken as different models")
     if baseline is not None and baseline not in models:
         raise InputError(f"the baseline {baseline!r} is not among the models: {listed(models)}")
+    verdict = None
+    if is_judged:
+        with np.errstate(over="ignore"):
+            verdict = verdict_on(results, benchmarks, parts, attempted, across)
     return Comparison(
+        verdict=verdict,
         benchmarks=tuple(benchmarks),
         overall=overall,
+        ranks=mean_ranks(parts, across) if len(in_one_unit(parts)) > 1 else (),
         baseline=baseline,
         confidence_level=options.confidence_level,
         adjustment=adjustment,
         margin=margin,
+        limits=dict(options.limits),
         runs=runs,
         seed=options.seed,
         formats=formats_of(results),
         warnings=notes.warnings(),
-        _attempted=attempted,
         _repeated=frozenset(repeated if len(repeated) < len(benchmarks) else ()),
     )
 
@@ -166,8 +206,8 @@ def _compare_results(
     repeated: set[str],
     options: CompareOptions,
     notes: Notes,
-    attempted: dict[str, Attempted],
-) -> tuple[list[BenchmarkComparison], Overall | None]:
+) -> tuple[list[BenchmarkComparison], list[Part], CompareOptions]:
+    """Also return the benchmarks that a summary counts, and the options for that."""
     sizes = [len(one.rows["model"].unique()) for one in chosen]
     if options.baseline is None and (count := sum(n * (n - 1) // 2 for n in sizes)) > MAX_PAIRS:
         notes.add(
@@ -177,13 +217,12 @@ def _compare_results(
     benchmarks, parts, seeds = [], [], options.runs == "seeds"
     across = options.holding(sum(sizes), notes.about("overall")) if len(chosen) > 1 else options
     for one in chosen:
-        if options.baseline is not None:
-            attempted[one.notes.subject] = attempted_items(one.rows, options.baseline)
         with one.notes.naming_errors():
             if not (panel := pivot(one, seeds=seeds, paired=True, every_variant=True)):
                 continue
             panel = in_range(panel, one.notes)
-            benchmarks.append(compare_panel(Systems.of(one.rows, panel, seeds), options, one.notes))
+            own = options.on(one.notes.subject, one.metric_name)
+            benchmarks.append(compare_panel(Systems.of(one.rows, panel, seeds), own, one.notes))
             if panel.benchmark in repeated or len(chosen) < 2:
                 continue
             if panel.has_unequal_variants:
@@ -192,16 +231,4 @@ def _compare_results(
             parts.append(Part(benchmarks[-1], panel, resample_errors(panel, across)))
     if repeated and len(parts) > 1:
         notes.about("overall").add(f"left out {listed(sorted(repeated))}, to count each item once")
-    return benchmarks, compare_overall(parts, across, notes.about("overall"))
-
-
-def _compare_battles(
-    battles: Battles, options: CompareOptions, notes: Notes, attempted: dict[str, Attempted]
-) -> list[BenchmarkComparison]:
-    benchmarks = []
-    for name, rows in split(battles.to_arrow(), "benchmark", ""):
-        if options.baseline is not None:
-            attempted[name] = attempted_battles(rows, options.baseline)
-        if found := compare_battles(rows, options, notes.about(name)):
-            benchmarks.append(found)
-    return benchmarks
+    return benchmarks, parts, across

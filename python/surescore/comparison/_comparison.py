@@ -6,12 +6,18 @@ from typing import TYPE_CHECKING
 
 from surescore._base.errors import InputError
 from surescore._base.notes import printable
-from surescore.comparison._gate import Attempted, require_coverage
-from surescore.comparison._result import BenchmarkComparison, ModelScore, Overall, PairDifference
+from surescore.comparison._result import (
+    BenchmarkComparison,
+    MeanRank,
+    ModelScore,
+    Overall,
+    PairDifference,
+)
+from surescore.comparison._verdict import Check, Verdict
 from surescore.results import Study
 
 if TYPE_CHECKING:
-    from surescore.report import ScoreTable
+    from surescore.report import Report, ScoreTable
 
 _ROWS_IN_REPR = 12
 
@@ -22,11 +28,15 @@ class Comparison(Study):
 
     Attributes
     ----------
+    verdict
+        Whether any model is worse than the baseline or past a limit, or None without either.
     benchmarks
         The scores and differences on each.
     overall
-        The summary across them, or None if there is one or they cannot be averaged.
-    baseline, confidence_level, adjustment, margin, runs, seed
+        The summary of the largest group of them that share a unit, or None if no two do.
+    ranks
+        If the scores are in several units, each model's mean rank, best first.
+    baseline, confidence_level, adjustment, margin, limits, runs, seed
         The settings that `compare` was given.
     formats
         The formats in which the files were read.
@@ -43,18 +53,42 @@ class Comparison(Study):
 
     _layout = "_comparison"
 
+    verdict: Verdict | None
     benchmarks: tuple[BenchmarkComparison, ...]
     overall: Overall | None
+    ranks: tuple[MeanRank, ...] = ()
     baseline: str | None
     confidence_level: float
     adjustment: str
-    margin: float | None
+    margin: float | Mapping[str, float] | None
+    limits: Mapping[str, float] = field(default_factory=dict)
     runs: str
     seed: int
     formats: tuple[str, ...] = ()
     warnings: tuple[str, ...]
-    _attempted: Mapping[str, Attempted] = field(repr=False)
     _repeated: frozenset[str] = field(default=frozenset(), repr=False)
+
+    def report(
+        self,
+        *,
+        percent: bool = False,
+        order: Sequence[str] | None = None,
+        names: Mapping[str, str] | None = None,
+    ) -> "Report":
+        """Lay the result out, for text, Markdown, LaTeX, CSV, HTML or matplotlib.
+
+        Parameters
+        ----------
+        percent, order, names
+            As in `table`. They apply to the sentences, the tables and the figures.
+
+        Returns
+        -------
+        Report
+            It opens with the verdict, if there is one.
+        """
+        report: Report = self._reporting().Report(self, percent=percent, order=order, names=names)
+        return report
 
     def table(
         self,
@@ -94,43 +128,48 @@ class Comparison(Study):
         )
         return table
 
-    def regressions(self, *, strict: bool = False) -> list[tuple[str, PairDifference]]:
-        """Find where a model is worse than the baseline by more than the margin.
+    def regressions(
+        self, *, strict: bool = False
+    ) -> list[tuple[str | None, PairDifference | Check]]:
+        """List what fails a gate.
 
         Parameters
         ----------
         strict
-            Whether to list a model unless such a loss is ruled out. By default, it is listed if its
-            adjusted test is significant and its one-sided bound is beyond the margin.
+            Whether a check that is undecided fails too.
 
         Returns
         -------
         list
-            Each benchmark's name, with a pair that fails.
+            Each benchmark's name, or None for a mean, with the pair that fails. A score that is
+            past its limit has no pair, so its `Check` stands there.
 
         Raises
         ------
         InputError
-            If over 1% of the baseline's items on a benchmark (with `strict`, any) lack a score from
-            it or from another model, since a crash could hide a loss. Likewise for a model's
-            attempts at those items, or its battles with the baseline.
+            If nothing is worse but something cannot be judged, as when over 1% of a benchmark's
+            scores are missing (with `strict`, any), since a crash could hide a loss.
         """
-        if self.baseline is None or self.margin is None:
-            raise InputError("a gate needs a baseline and a margin")
-        require_coverage(self.benchmarks, self._attempted, self.baseline, strict=strict)
-        found = []
-        for one in self.benchmarks:
-            sign = -1 if one.higher_is_better else 1
-            for pair in one.pairs:
-                assert pair.equivalence is not None
-                least, most = sorted((sign * pair.equivalence.low, sign * pair.equivalence.high))
-                is_clear = pair.p_adjusted <= 1 - self.confidence_level
-                if most > self.margin if strict else is_clear and least > self.margin:
-                    found.append((one.benchmark, pair))
-        return found
+        if self.verdict is None or (self.margin is None and not self.limits):
+            raise InputError("a gate needs a baseline and a margin, or a limit")
+        if not self.verdict.checks:
+            raise InputError("a gate needs a model besides the baseline")
+        for one in () if self.verdict.failed else self.verdict.checks:
+            if one.status == "not judged" or (strict and one.reason):
+                where = f" on {one.benchmark}" if one.benchmark else ""
+                raise InputError(f"the gate cannot judge {one.model}{where}: {one.reason}")
+        failing = ("worse", "undecided") if strict else ("worse",)
+        return [(x.benchmark, self._pair_of(x)) for x in self.verdict.checks if x.status in failing]
+
+    def _pair_of(self, check: Check) -> PairDifference | Check:
+        own = [one for one in self.benchmarks if one.benchmark == check.benchmark]
+        pairs = (pair for one in own or filter(None, [self.overall]) for pair in one.pairs)
+        wanted = (check.model, check.estimate, None)
+        return next((x for x in pairs if (x.a, x.estimate, check.limit) == wanted), check)
 
     def __repr__(self) -> str:
         lines = [f"Comparison with {100 * self.confidence_level:g}% intervals"]
+        lines += [f"  verdict: {self.verdict.status}"] if self.verdict else []
         for one in self.benchmarks:
             lines.append(f"  {one.benchmark} {one.metric}".rstrip() + f" ({one.method})")
             scores = [f"{row.model}: {_span(row)}" for row in one.models]

@@ -1,11 +1,16 @@
 """The mean across benchmarks, put together from each benchmark's own intervals."""
 
+import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from surescore._base.arrays import Floats, Indices, divide
+from surescore._base.caching import cached_property
+from surescore._base.notes import Notes
 from surescore._inference import (
     Differences,
     Options,
@@ -18,6 +23,8 @@ from surescore._inference import (
 )
 from surescore._panel import Panel, overlaps
 from surescore._small_samples import margins_of_sum
+from surescore.comparison._options import CompareOptions
+from surescore.comparison._pairs import choose_pairs, judge_pairs
 from surescore.comparison._result import BenchmarkComparison
 
 
@@ -33,7 +40,7 @@ class Part:
     def bounded(self) -> set[str]:
         """The models whose score has an interval."""
         scores = self.sampling.scores
-        return {self.panel.models[i] for i in np.flatnonzero(np.isfinite(scores.high - scores.low))}
+        return set(itertools.compress(self.panel.models, np.isfinite(scores.high - scores.low)))
 
     def places(self, models: Sequence[str]) -> Indices:
         place = {name: index for index, name in enumerate(self.panel.models)}
@@ -65,6 +72,20 @@ class Mean:
         low, high = np.transpose([one.sampling.limits for one in self.parts])
         return low.min(), high.max()
 
+    def margin(self, options: CompareOptions) -> float | None:
+        own = [options.margin_on(one.result.benchmark, one.result.metric) for one in self.parts]
+        if len(set(own)) == 1:
+            return own[0]
+        return float(self.weights @ [one or 0 for one in own])
+
+    def judge(
+        self, ranking: Indices, options: CompareOptions, notes: Notes
+    ) -> tuple[Indices, Indices, dict[str, Any]]:
+        a, b = choose_pairs(self.models, ranking, options, notes)
+        n_items = np.full(len(a), sum(one.result.n_items for one in self.parts))
+        differences = functools.partial(self._differences, a, b, options)
+        return a, b, judge_pairs(self.models, a, b, n_items, differences, options, notes)
+
     def scores(self) -> Scores:
         rows = []
         for one in self.parts:
@@ -73,20 +94,22 @@ class Mean:
             rows.append(np.array(columns)[:, one.places(self.models)])
         estimate, low, high, plain = np.stack(rows, axis=-1)
         margins = self.weights * np.array([estimate - low, high - estimate])
-        apart, together = (np.diag(one) for one in self._covariances())
+        apart, together = (np.diag(one) for one in self._covariances)
         down, up = _overlap(apart, together) * margins_of_sum(margins, self.weights * plain)
         mean = estimate @ self.weights
-        return Scores(mean, *np.clip([mean - down, mean + up], *self.limits), "")
+        low, high = np.clip([mean - down, mean + up], *self.limits)
+        return Scores(mean, low, high, "")
 
-    def differences(self, a: Indices, b: Indices, options: Options, alpha: float) -> Differences:
+    def _differences(self, a: Indices, b: Indices, options: Options, alpha: float) -> Differences:
         found = [
             one.differences(places[a], places[b], alpha, options)
             for one in self.parts
             for places in [one.places(self.models)]
         ]
-        apart, together = (one[a, a] + one[b, b] - 2 * one[a, b] for one in self._covariances())
+        apart, together = (one[a, a] + one[b, b] - 2 * one[a, b] for one in self._covariances)
         return mean_of_differences(found, self.weights, _overlap(apart, together), alpha)
 
+    @cached_property
     def _covariances(self) -> Floats:
         """Of the models' means: if the benchmarks' errors were unrelated, and as they are."""
         alike: dict[object, list[int]] = {}

@@ -1,6 +1,7 @@
 """The options of a comparison, checked."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,13 +11,16 @@ from surescore._base.notes import Notes
 from surescore._inference import Options
 
 _MOST_DRAWN_SCORES, _LEAST_DRAWS = 2**23, 999
+EVERY = "*"  # As a key, it stands for the benchmarks that are not named.
 
 
 @dataclass(frozen=True, kw_only=True)
 class CompareOptions(Options):
     baseline: str | None
     adjustment: str
-    margin: float | None
+    margin: float | None  # On the benchmark at hand.
+    margins: Mapping[str, float]
+    limits: Mapping[str, float]
     runs: str
     k: tuple[int, ...]
     average: str
@@ -27,10 +31,23 @@ class CompareOptions(Options):
         choice("adjustment", self.adjustment, ("holm", "bh", "max-t"))
         choice("runs", self.runs, ("attempts", "seeds"))
         choice("average", self.average, ("benchmarks", "items"))
-        if self.margin is not None:
-            check_range("margin", self.margin, 0, math.inf, closed=True)
+        for margin in self.margins.values():
+            check_range("margin", margin, 0, math.inf, closed=True)
             if self.confidence_level < 0.5:  # The two one-sided bounds would cross.
                 raise InputError("a margin needs a confidence_level of at least 0.5")
+        if not isinstance(self.limits, Mapping):
+            raise InputError(
+                f"limits must map metrics or benchmarks to scores, not {self.limits!r}"
+            )
+        for limit in self.limits.values():
+            check_range("a limit", limit, -math.inf, math.inf)
+
+    def margin_on(self, benchmark: str, metric: str) -> float | None:
+        keys = (key for key in (benchmark, metric, EVERY) if key in self.margins)
+        return next((float(self.margins[key]) for key in keys), None)
+
+    def on(self, benchmark: str, metric: str) -> Self:
+        return replace(self, margin=self.margin_on(benchmark, metric))
 
     def holding(self, n_scores: int, notes: Notes) -> Self:
         """Return the options for a bootstrap that keeps that many scores from every resample."""

@@ -1,8 +1,8 @@
 """Summaries across benchmarks. The benchmarks are fixed; the items within each are the sample."""
 
-import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,10 @@ from surescore._base.notes import Notes, listed
 from surescore._inference import mirrored_interval
 from surescore.comparison._means import Mean, Part
 from surescore.comparison._options import CompareOptions
-from surescore.comparison._pairs import choose_pairs, find_leaders, judge_pairs
+from surescore.comparison._pairs import find_leaders
 from surescore.comparison._result import (
     Improvement,
+    MeanRank,
     Overall,
     OverallScore,
 )
@@ -41,13 +42,7 @@ def compare_overall(parts: Sequence[Part], options: CompareOptions, notes: Notes
     # Each is [models, 1 + draws]: first the observed value, then the resampled ones.
     errors = [np.array([np.append(0, x.sampling.errors[name]) for name in models]) for x in parts]
     ranking = means.ranking(sign > 0)
-
-    def judge(options: CompareOptions, notes: Notes) -> tuple[Indices, Indices, dict[str, Any]]:
-        a, b = choose_pairs(models, ranking, options, notes)
-        n_items = np.full(len(a), sum(one.result.n_items for one in parts))
-        differences = functools.partial(mean.differences, a, b, options)
-        return a, b, judge_pairs(models, a, b, n_items, differences, options, notes)
-
+    options, judge = replace(options, margin=mean.margin(options)), partial(mean.judge, ranking)
     a, b, verdicts = judge(options, notes)
     runs = [[one.sampling.runs[name] for name in models] for one in parts]
     values = np.concatenate([scores for benchmark in runs for scores in benchmark])
@@ -97,6 +92,28 @@ def compare_overall(parts: Sequence[Part], options: CompareOptions, notes: Notes
     )
 
 
+def mean_ranks(parts: Sequence[Part], options: CompareOptions) -> tuple[MeanRank, ...]:
+    """Rank the models on each benchmark, which needs no common unit."""
+    parts, models = _complete(parts, Notes())
+    if len(models) < 2:
+        return ()
+    total = np.zeros((len(models), 1 + options.n_resamples))
+    for one in parts:
+        scores = one.sampling.scores.estimate[one.places(models), None]
+        scores = scores + [np.append(0, one.sampling.errors[name]) for name in models]
+        total += stats.rankdata(-one.panel.sign * _rounded(scores), axis=0)
+    ranks = mirrored_interval(total / len(parts), options.alpha, (1, len(models)))
+    return tuple(
+        MeanRank(model=models[i], n_benchmarks=len(parts), **vars(ranks.at(i)))
+        for i in ranks.ranking(higher_is_better=False)
+    )
+
+
+def _rounded(scores: Floats) -> Floats:
+    """Means that differ only by the order in which their items were added are a tie."""
+    return np.asarray(np.round(scores / (np.median(np.abs(scores[:, 0])) or 1.0), _DIGITS))
+
+
 def in_one_unit(parts: Sequence[Part]) -> list[list[Part]]:
     """Group the benchmarks whose scores can be averaged, the largest group first."""
     groups: dict[object, list[Part]] = {}
@@ -120,8 +137,8 @@ def _complete(parts: Sequence[Part], notes: Notes) -> tuple[Sequence[Part], list
     """Choose benchmarks and models such that every model has every benchmark."""
     everyone = {row.model for one in parts for row in one.result.models}
     if len(shared := [part for part in parts if part.bounded == everyone]) > 1:
-        if partial := [part.result.benchmark for part in parts if part.bounded != everyone]:
-            notes.add(f"left out {listed(partial)}: some models have no score with an interval")
+        if some := [part.result.benchmark for part in parts if part.bounded != everyone]:
+            notes.add(f"left out {listed(some)}: some models have no score with an interval")
         return shared, sorted(everyone)
     models = set.intersection(*(part.bounded for part in parts))
     if not models:
@@ -142,9 +159,7 @@ class _Placings:
     def of(cls, runs: list[Floats], errors: Floats) -> "_Placings":
         counts = np.array(list(map(len, runs)))
         scores = np.concatenate(runs)[:, None] + errors.repeat(counts, axis=0)
-        # Means that differ only by the order in which their items were added are a tie.
-        typical = np.median(np.abs(scores[:, 0])) or 1.0
-        ranks = stats.rankdata(np.round(scores / typical, _DIGITS), "min", axis=0)
+        ranks = stats.rankdata(_rounded(scores), "min", axis=0)
         kind = np.int16 if len(scores) < 2**15 else np.int32
         return cls(np.ascontiguousarray(ranks, kind), np.append(0, np.cumsum(counts)))
 

@@ -291,3 +291,27 @@ class Overall(Record):
     pairs: tuple[PairDifference, ...]
     improvements: tuple[Improvement, ...]
     leaders: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MeanRank(Record):
+    """A model's mean place, from 1, on benchmarks whose scores cannot be averaged.
+
+    Attributes
+    ----------
+    model, n_benchmarks
+        The model, and how many benchmarks rank it.
+    estimate, low, high
+        Its mean rank, and that interval.
+
+    Examples
+    --------
+    >>> surescore.compare(surescore.read("results/")).ranks  # These are all accuracies.
+    ()
+    """
+
+    model: str
+    n_benchmarks: int
+    estimate: float
+    low: float
+    high: float

@@ -11,8 +11,7 @@ from surescore._base.errors import InputError
 from surescore._base.notes import Notes, counted, listed
 from surescore._inference import BattleCells, Options
 from surescore._panel import encode, has_values, judged_battles, numbers, sum_by
-from surescore._small_samples import widening
-from surescore.ranking._standings import Ratings, check_size
+from surescore.ranking._standings import Ratings, check_size, widening_for
 from surescore.ranking._strengths import Outcomes, fit_strengths
 from surescore.resampling import Workers
 from surescore.results import Battles
@@ -58,7 +57,8 @@ def bradley_terry(
     )
     found = fit_strengths(outcomes, options, workers, notes)
     estimate, resampled = _POINTS * found.estimate, _POINTS * found.resampled
-    widened = estimate + (resampled - estimate) * widening(options.alpha, n_units)
+    sizes = None if cluster is None else np.bincount(cluster)
+    widened = estimate + (resampled - estimate) * widening_for(options.alpha, n_units, sizes)
     effects = (options.interval(estimate[k], widened[:, k]) for k in range(size, len(estimate)))
     return Ratings(
         models=models,
@@ -67,6 +67,7 @@ def bradley_terry(
         scale="rating",
         unit=unit,
         n_units=n_units,
+        sizes=sizes,
         group=found.group,
         unbounded=found.unbounded,
         covariates={name: one for name, one in zip(varied, effects, strict=True) if one},

@@ -77,6 +77,7 @@ def irt(
         scale="ability",
         unit=items.unit,
         n_units=items.n_units,
+        sizes=np.bincount(items.unit_of_item),
         unbounded=unbounded,
         items=_describe(items, parameters, _covariance(curvature, ability), options.z),
     )

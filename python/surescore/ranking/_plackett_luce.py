@@ -48,6 +48,7 @@ def plackett_luce(
         scale="log strength",
         unit=items.unit,
         n_units=items.n_units,
+        sizes=np.bincount(items.unit_of_item),
         group=found.group,
         unbounded=found.unbounded,
     )

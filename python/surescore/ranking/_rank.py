@@ -43,9 +43,9 @@ def rank(
     results
         Scores or battles, from `read`.
     method
-        ``"bradley-terry"`` for battles. For scores, ``"plackett-luce"`` (the default for one
-        benchmark), ``"mean-win-rate"`` (for several), ``"borda"``, ``"copeland"``, ``"swiss"`` or
-        ``"irt"``.
+        ``"bradley-terry"`` for battles. For scores, ``"plackett-luce"`` (the default),
+        ``"mean-win-rate"`` (the default for several benchmarks that every model ran), ``"borda"``,
+        ``"copeland"``, ``"swiss"`` or ``"irt"``.
     metric
         The metric to rank on. By default, each benchmark's first.
     bounds
@@ -104,7 +104,9 @@ def rank(
         given = benchmarks_of(results, metric, notes, bounds=bounds, leaderboard=leaderboard)
         panels = _chosen(_panels(given), benchmarks)
         panels = panels if benchmarks else _each_item_once(panels, results, metric, notes)
-        method = method or ("mean-win-rate" if len(panels) > 1 else "plackett-luce")
+        # A win rate depends on the rivals, so it is fair only if all models ran every benchmark.
+        is_complete = len({frozenset(panel.models) for panel in panels}) == 1
+        method = method or ("mean-win-rate" if len(panels) > 1 and is_complete else "plackett-luce")
         if method == "swiss":
             found = swiss(panels, n_tournaments, options, workers, notes)
         elif method in VOTES:

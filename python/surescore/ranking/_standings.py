@@ -9,7 +9,7 @@ from surescore._base.arrays import Floats, Integers
 from surescore._base.errors import InputError
 from surescore._base.notes import Notes, counted, listed, no_width
 from surescore._inference import Options, check_result_size, percentiles
-from surescore._small_samples import widening
+from surescore._small_samples import degrees_of_freedom, widening
 from surescore.ranking._result import ItemParameters, RankedModel
 from surescore.results import Estimate
 
@@ -26,6 +26,7 @@ class Ratings:
 
     Attributes:
         unit: What was resampled, in the singular.
+        sizes: How many items or battles each unit has, if they are clusters.
         bounds: What no rating can pass.
         unbounded: 1 for a model that the data do not bound above, and -1 for one below.
     """
@@ -36,6 +37,7 @@ class Ratings:
     scale: str
     unit: str
     n_units: int
+    sizes: Integers | None = None
     bounds: tuple[float, float] = (-np.inf, np.inf)
     group: Integers | None = None
     unbounded: Integers | None = None
@@ -53,11 +55,21 @@ def check_size(n_models: int, n_units: int, unit: str, options: Options) -> None
     check_result_size(options.n_resamples, 4 * n_models)
 
 
+def widening_for(alpha: float, n_units: int, sizes: Integers | None) -> float:
+    """Uneven clusters count for fewer."""
+    if sizes is None:
+        return float(widening(alpha, n_units))
+    shares = sizes / sizes.sum()
+    return float(widening(alpha, 1 / (shares @ shares), degrees_of_freedom(shares[None])[0]))
+
+
 def standings(found: Ratings, options: Options, notes: Notes) -> tuple[RankedModel, ...]:
     if found.n_units < _FEW_UNITS:
         notes.add(f"the intervals rest on {counted(found.n_units, found.unit)}, so are rough")
     estimate = found.estimate
-    deviations = (found.resampled - estimate) * widening(options.alpha, found.n_units)
+    deviations = (found.resampled - estimate) * widening_for(
+        options.alpha, found.n_units, found.sizes
+    )
     if lost := np.count_nonzero(np.isnan(deviations).any(axis=1)):
         notes.add(f"some model has no rating in {counted(lost, 'resample')}")
     below, above = percentiles(deviations, options.confidence_level)

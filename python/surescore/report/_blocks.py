@@ -33,7 +33,15 @@ class PValue:
     value: float
 
 
-Cell = str | int | float | Interval | Signed | Bold | PValue | None
+@dataclass(frozen=True)
+class Rounded:
+    """A number with decimals of its own."""
+
+    value: float
+    decimals: int | None
+
+
+Cell = str | int | float | Interval | Signed | Bold | PValue | Rounded | None
 
 
 @dataclass(frozen=True)
@@ -139,12 +147,13 @@ Block = str | Table | Figure | ItemScores
 class Section:
     """`answer` is the finding in a plain sentence. A string among the blocks is a paragraph.
 
-    A page shows the first table and the first figure, and folds the others.
+    A page shows the first table and the first figure, and folds the others, unless it `shows_all`.
     """
 
     title: str
     answer: str
     blocks: Sequence[Block] = ()
+    shows_all: bool = False
 
 
 @dataclass(frozen=True)
@@ -153,6 +162,7 @@ class Layout:
     sections: Sequence[Section]
     methods: str
     warnings: Sequence[str] = ()
+    folds_details: bool = False  # Whether the first section is all that a pull request should show.
 
 
 def prose_and_tables(section: Section) -> Iterator[str | Table]:

@@ -1,12 +1,20 @@
 """The layout of a comparison: across benchmarks first, then each in turn."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from surescore._base.notes import counted, listed
-from surescore.comparison import BenchmarkComparison, Comparison, Overall, PairDifference
+from surescore.comparison import (
+    BenchmarkComparison,
+    Comparison,
+    ModelScore,
+    Overall,
+    OverallScore,
+    PairDifference,
+)
 from surescore.report._blocks import (
     Axis,
     Block,
@@ -26,6 +34,8 @@ from surescore.report._blocks import (
     table_of,
 )
 from surescore.report._breakdowns import BRIEF, breakdowns
+from surescore.report._decision import decision, decision_tables
+from surescore.report._display import displayed
 from surescore.report._drawing import PALETTE
 from surescore.report._numbers import format_cell, format_level
 from surescore.report._score_table import bold_means, score_table
@@ -38,27 +48,70 @@ _BENCHMARKS_IN_FULL = 8
 _BANDS_UP_TO, _TOPS_SHOWN = 4, 4
 _LEADERS = "best, or cannot be told from it"
 
+Row = TypeVar("Row", ModelScore, OverallScore)
 
-def build(comparison: Comparison) -> Layout:
-    sections = [_benchmark(one, comparison) for one in comparison.benchmarks]
+
+def build(
+    comparison: Comparison,
+    *,
+    percent: bool = False,
+    order: Sequence[str] | None = None,
+    names: Mapping[str, str] | None = None,
+) -> Layout:
+    main = score_table(comparison, percent=percent, order=order, names=names)
+    text, comparison = methods(comparison), displayed(comparison, names or {}, percent)
+    order = order and [(names or {}).get(name, name) for name in order]
+    sections = [_benchmark(one, comparison, order) for one in comparison.benchmarks]
     if len(sections) > 1:
-        sections.insert(0, _across(comparison))
-    return Layout("Model comparison", sections, methods(comparison), comparison.warnings)
+        sections.insert(0, _across(comparison, main, order))
+    if is_judged := bool(comparison.verdict and comparison.verdict.checks):
+        tables = list(decision_tables(comparison, order))
+        sections.insert(0, Section("Verdict", decision(comparison), tables, shows_all=True))
+    return Layout("Model comparison", sections, text, comparison.warnings, is_judged)
 
 
-def _benchmark(one: BenchmarkComparison, comparison: Comparison) -> Section:
+def _in_order(rows: Sequence[Row], order: Sequence[str] | None) -> Sequence[Row]:
+    by_name = {row.model: row for row in rows}
+    return [by_name[name] for name in order or () if name in by_name] or rows
+
+
+def _answer(
+    opening: str,
+    scores: Sequence[tuple[str, Interval]],
+    subject: BenchmarkComparison | Overall,
+    comparison: Comparison,
+) -> str:
+    """Against a baseline, the verdict's own checks say how each model did."""
+    changes = {(pair.a, pair.estimate) for pair in subject.pairs}
+    name = subject.benchmark if isinstance(subject, BenchmarkComparison) else None
+    checks = [
+        dataclasses.replace(one, benchmark="")
+        for one in (comparison.verdict.checks if comparison.verdict else ())
+        if one.benchmark == name and one.limit is None and (one.model, one.estimate) in changes
+    ]
+    if checks:
+        return f"{opening}: {decision(comparison, checks)}".replace(
+            ": Undecided:", ", undecided:", 1
+        )
+    return verdict(opening, scores, subject.pairs, subject.higher_is_better, comparison)
+
+
+def _benchmark(
+    one: BenchmarkComparison, comparison: Comparison, order: Sequence[str] | None
+) -> Section:
     where = one.benchmark or one.metric
     where += f" ({one.metric})" * bool(one.benchmark and one.metric != "score")
     axis = one.metric + ("" if one.higher_is_better else " (lower is better)")
     title = f"Scores, with {format_level(comparison.confidence_level)} intervals"
     title += "" if one.higher_is_better else "; lower is better"
-    names = [row.model for row in one.models]
-    tiers: dict[str, list[int]] = {name: [] for name in names}
+    models = _in_order(one.models, order)
+    names = [row.model for row in models]
+    tiers: dict[str, list[int]] = {row.model: [] for row in one.models}
     for number, tier in enumerate(one.tiers, 1):
         for name in tier:
             tiers[name].append(number)
     is_ranked = bool(one.tiers) and len(names) > 2
-    cells = _marked(dict(zip(names, one.models, strict=True)), one.leaders)
+    cells = _marked(dict(zip(names, models, strict=True)), one.leaders)
     rows: list[list[Cell]] = [
         [
             row.model,
@@ -67,7 +120,7 @@ def _benchmark(one: BenchmarkComparison, comparison: Comparison) -> Section:
             _span(tiers[row.model][0], tiers[row.model][-1]) if is_ranked else None,
             row.n_items or None,
         ]
-        for row, cell in zip(one.models, cells, strict=True)
+        for row, cell in zip(models, cells, strict=True)
     ]
     header = ["model", "score", "possible ranks", "tiers", "items"]
     is_crowded = len(comparison.benchmarks) > _BENCHMARKS_IN_FULL
@@ -79,10 +132,9 @@ def _benchmark(one: BenchmarkComparison, comparison: Comparison) -> Section:
     ]
     n_cells = sum(len(other.models) ** 2 for other in comparison.benchmarks)
     if len(one.pairs) > 1 and comparison.baseline is None and n_cells <= _MAPS_UP_TO:
-        blocks.append(_matrix(one, 1 - comparison.confidence_level))
+        blocks.append(_matrix(one, names, 1 - comparison.confidence_level))
     blocks += _differences(one.pairs, comparison, brief=3 if is_crowded else BRIEF)
-    scores = list(zip(names, one.models, strict=True))
-    answer = verdict(f"On {where}", scores, one.pairs, one.higher_is_better, comparison)
+    answer = _answer(f"On {where}", [(row.model, row) for row in one.models], one, comparison)
     blocks += [*_item_scores(one, comparison), *breakdowns(one, axis)]
     return Section(where, answer, [_about(one.benchmark, block) for block in blocks])
 
@@ -123,6 +175,7 @@ def _differences(
 ) -> Iterator[Block]:
     if not pairs:
         return
+    is_adjusted = len(pairs) > 1 and comparison.baseline is None  # Or else the verdict has it.
     if comparison.baseline is not None:
         title = f"Differences from {comparison.baseline}"
         axis = Axis("difference", reference=0)
@@ -133,27 +186,26 @@ def _differences(
             pair.b,
             Signed(pair),
             PValue(pair.p_value),
-            PValue(pair.p_adjusted) if len(pairs) > 1 else None,
+            PValue(pair.p_adjusted) if is_adjusted else None,
             None
-            if pair.equivalence is None
+            if pair.equivalence is None or comparison.baseline
             else ("not shown", "yes")[pair.equivalence.is_equivalent],
             pair.n_items or None,
         ]
         for pair in pairs
     ]
     header = ["model", "versus", "difference", "p", "adjusted p", "equivalent", "items"]
-    note = "The adjusted p allows for the number of pairs that were tested." * (len(pairs) > 1)
+    note = "The adjusted p allows for the number of pairs that were tested." * is_adjusted
     yield table_of(
         "Differences", header, rows, brief=None if comparison.baseline else brief, note=note
     )
 
 
-def _matrix(one: BenchmarkComparison, alpha: float) -> Figure:
-    names = [row.model for row in one.models]
+def _matrix(one: BenchmarkComparison, names: Sequence[str], alpha: float) -> Figure:
     place = {name: index for index, name in enumerate(names)}
     shades = np.full((len(names),) * 2, np.nan)
     notes = [[""] * len(names) for _ in names] if len(names) <= _MODELS_WITH_NOTES else None
-    for pair in one.pairs:
+    for pair in (pair for pair in one.pairs if pair.a in place and pair.b in place):
         a, b = place[pair.a], place[pair.b]
         lead = 1 if (pair.estimate > 0) == one.higher_is_better else -1
         shades[a, b] = lead * (1 if pair.p_adjusted <= alpha else 0.3 * (pair.p_value <= alpha))
@@ -169,23 +221,25 @@ def _matrix(one: BenchmarkComparison, alpha: float) -> Figure:
     return Figure("pairs", "Each row against each column", axis, axis, tiles=tiles)
 
 
-def _across(comparison: Comparison) -> Section:
-    overall, main = comparison.overall, score_table(comparison)
+def _across(comparison: Comparison, main: Table, order: Sequence[str] | None) -> Section:
+    overall, ranks = comparison.overall, list(_ranks(comparison))
     main = dataclasses.replace(main, title=f"{main.title}, on each benchmark")
     grid = list(_variant_grid(comparison.benchmarks))
     if overall is None:
-        return Section("Across benchmarks", _tops(comparison.benchmarks), [main, *grid])
-    scores = [(row.model, row.mean) for row in overall.models]
+        return Section("Across benchmarks", _by_ranks(comparison), [main, *ranks, *grid])
+    shown = _in_order(overall.models, order)
+    scores = [(row.model, row.mean) for row in shown]
     opening = f"Averaged over {counted(len(overall.benchmarks), 'benchmark')}"
     title = f"Across benchmarks, with {overall.average} weighted equally in the mean"
     cells, axis = _marked(dict(scores), overall.leaders), Axis("mean score")
     blocks: list[Block] = [
         main,
+        *ranks,
         interval_plot("mean", opening, axis, [name for name, _ in scores], cells, _LEADERS),
         table_of(
             title,
             ["model", "mean", "interquartile mean", "mean win rate"],
-            [[row.model, row.mean, row.iqm, row.win_rate] for row in overall.models],
+            [[row.model, row.mean, row.iqm, row.win_rate] for row in shown],
             note="The interquartile mean leaves out a model's best and worst quarter of scores. "
             "The win rate is the share of other models that it beats, over the benchmarks.",
         ),
@@ -198,8 +252,47 @@ def _across(comparison: Comparison) -> Section:
             "This is the chance that the first beats the second on a random one of the benchmarks."
         )
         blocks.append(Table("Probability of improvement", header, rows, BRIEF, note=note))
-    answer = verdict(opening, scores, overall.pairs, overall.higher_is_better, comparison)
+    answer = _answer(opening, [(x.model, x.mean) for x in overall.models], overall, comparison)
+    answer = (
+        _by_ranks(comparison)
+        if ranks
+        else answer + _exceptions(comparison, overall.models[0].model)
+    )
     return Section("Across benchmarks", answer, [*blocks, _profiles(overall), *grid])
+
+
+def _exceptions(comparison: Comparison, best: str) -> str:
+    """A mean must not hide where its leader is clearly behind."""
+    alpha = 1 - comparison.confidence_level
+    behind = [
+        one.benchmark
+        for one in comparison.benchmarks
+        for pair in one.pairs
+        if best == (pair.b if (pair.estimate > 0) == one.higher_is_better else pair.a)
+        and pair.p_adjusted * len(comparison.benchmarks) <= alpha
+    ]
+    is_said = comparison.baseline is not None or not behind
+    return (
+        "" if is_said else f" But {best} is clearly behind on {listed([*dict.fromkeys(behind)])}."
+    )
+
+
+def _ranks(comparison: Comparison) -> Iterator[Table]:
+    rows: list[list[Cell]] = [[one.model, one] for one in comparison.ranks]
+    if rows:
+        yield Table("Mean rank across the benchmarks, where 1 is best", ["model", "rank"], rows)
+
+
+def _by_ranks(comparison: Comparison) -> str:
+    if not (ranks := comparison.ranks):
+        return f"The {len(comparison.benchmarks)} benchmarks cannot be averaged. {_tops(comparison.benchmarks)}"
+    top = tied_for_best([(one.model, one) for one in ranks])
+    return (
+        f"The scores are in different units, so the summary is by ranks: {top} "
+        f"{'has' if top == ranks[0].model else 'share'} the best mean rank, {ranks[0].estimate:.2g}, "
+        f"on {counted(ranks[0].n_benchmarks, 'benchmark')}."
+        + (_exceptions(comparison, ranks[0].model) or f" {_tops(comparison.benchmarks)}")
+    )
 
 
 def _tops(benchmarks: Sequence[BenchmarkComparison]) -> str:
@@ -211,7 +304,7 @@ def _tops(benchmarks: Sequence[BenchmarkComparison]) -> str:
     most = sorted(tops.items(), key=lambda top: -len(top[1]))
     shown = "; ".join(f"{who} on {listed(where)}" for who, where in most[:_TOPS_SHOWN])
     return (
-        f"The {len(benchmarks)} benchmarks cannot be averaged. The top scores are from {shown}"
+        f"The top scores are from {shown}"
         + "; and others on the rest" * (len(most) > _TOPS_SHOWN)
         + "."
     )

@@ -4,7 +4,7 @@ import csv
 import io
 
 from surescore._base.notes import printable
-from surescore.report._blocks import Bold, Cell, Layout, PValue, Signed, Table
+from surescore.report._blocks import Bold, Cell, Layout, PValue, Rounded, Signed, Table
 
 
 def render(layout: Layout) -> str:
@@ -38,7 +38,7 @@ def _written(records: list[dict[str, object]]) -> str:
 
 
 def _fields(name: str, cell: Cell) -> dict[str, object]:
-    if isinstance(cell, Signed | Bold | PValue):
+    if isinstance(cell, Signed | Bold | PValue | Rounded):
         cell = cell.value
     if isinstance(cell, str):
         return {name: _guard(cell)}

@@ -191,7 +191,8 @@ def shortened(labels: Iterable[str], length: int = 32) -> dict[str, str]:
             return {label: cut for cut, group in alike.items() for label in group}
         for group in clashes:
             shared = len(os.path.commonprefix([kept[label] for label in group]))  # noqa: RUF071
-            kept |= {one: f"{kept[one][:3]}\u2026{kept[one][shared - 4 :]}" for one in group}
+            start = shared - min(4, half - 6)  # Where they differ must come before the cut.
+            kept |= {one: f"{kept[one][:3]}\u2026{kept[one][start:]}" for one in group}
 
 
 def _round_values(start: float, stop: float) -> list[float]:

@@ -13,13 +13,15 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$#@]|:(?=//)|(?<=www)\.|^[-+=]|(?<=\d)[.)]
 
 def render(layout: Layout) -> str:
     parts = [f"# {_escape(layout.title)}"]
-    for section in layout.sections:
+    for number, section in enumerate(layout.sections):
+        parts += ["<details><summary>Details</summary>"] * (layout.folds_details and number == 1)
         parts += [f"## {_escape(section.title)}", _escape(section.answer)]
         for block in prose_and_tables(section):
             parts.append(_escape(block) if isinstance(block, str) else table(block))
     if layout.warnings:
         parts += ["## Warnings", "\n".join(f"- {_escape(text)}" for text in layout.warnings)]
-    return "\n\n".join([*parts, "## Methods", _escape(layout.methods)]) + "\n"
+    parts += ["## Methods", _escape(layout.methods), *["</details>"] * layout.folds_details]
+    return "\n\n".join(parts) + "\n"
 
 
 def table(block: Table) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from surescore._base.notes import printable
-from surescore.report._blocks import Bold, Cell, PValue, Signed
+from surescore.report._blocks import Bold, Cell, PValue, Rounded, Signed
 
 _SUFFIXES = {6: "M", 9: "B", 12: "T"}
 _MOST_DECIMALS = 6
@@ -32,7 +32,9 @@ def decimals_for(column: Sequence[Cell]) -> int:
     Up to two more are added for a much narrower interval or a much smaller number.
     """
     values = [cell.value if isinstance(cell, Signed | Bold) else cell for cell in column]
-    spans = [one for one in values if not isinstance(one, str | int | float | PValue | None)]
+    spans = [
+        one for one in values if not isinstance(one, str | int | float | PValue | Rounded | None)
+    ]
     widths = [(one.high - one.low) / 2 for one in spans if not math.isclose(one.low, one.high)]
     if powers := _powers_of_ten(widths):
         usual, finest = 1 - powers[len(powers) // 2], -powers[0]
@@ -69,6 +71,8 @@ def format_cell(cell: Cell, decimals: int | None = None) -> Text:
         return Text(f"{cell:,}")
     if isinstance(cell, PValue):
         return Text("<0.0001" if cell.value < 1e-4 else f"{cell.value:#.2g}")
+    if isinstance(cell, Rounded):
+        return format_cell(cell.value, cell.decimals)
     decimals = decimals_for([cell]) if decimals is None else decimals
     if isinstance(cell, float):
         return Text(format_number(cell, decimals if abs(cell) < 1e6 else -999))

@@ -34,6 +34,8 @@ def build(result: "Race") -> Layout:
         for row in result.models[: 1 if len(result.models) == 2 else _CURVES]
     ]
     title = "Lead over the best rival; a model is dropped when its band falls below zero"
+    if len(result.models) > _CURVES:
+        title += f" (the best {_CURVES} of {len(result.models):,} models)"
     blocks: list[Block] = [
         table_of("Scores", ["model", result.metric, "items", "beaten by"], rows),
         Figure("race", title, Axis("items", is_log=True), Axis("lead", reference=0), curves),

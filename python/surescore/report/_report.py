@@ -8,7 +8,7 @@ import re
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from surescore._base.checks import choice
 from surescore._base.errors import InputError
@@ -31,6 +31,8 @@ class Report:
     ----------
     result
         The result of any study.
+    **display
+        For a comparison, the arguments of its ``report``.
 
     Examples
     --------
@@ -41,8 +43,9 @@ class Report:
     >>> report.figure("scores").savefig("scores.pdf")
     """
 
-    def __init__(self, result: Study) -> None:
-        self._layout: Layout = import_module(f"surescore.report.{result._layout}").build(result)
+    def __init__(self, result: Study, **display: Any) -> None:
+        module = import_module(f"surescore.report.{result._layout}")
+        self._layout: Layout = module.build(result, **display)
         if formats := getattr(result, "formats", ()):
             methods = f"The files were read as {' and '.join(formats)}. {self._layout.methods}"
             self._layout = dataclasses.replace(self._layout, methods=methods)

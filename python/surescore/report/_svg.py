@@ -6,7 +6,7 @@ from surescore._base.notes import printable
 from surescore.report._blocks import Figure
 from surescore.report._drawing import Drawing, Shape, shortened
 
-_LETTER, _CHART_HEIGHT = 7, 300
+_LETTER, _CHART_HEIGHT, _LETTERS_ON_A_PHONE = 7, 300, 17
 
 
 def escape(text: str) -> str:
@@ -33,13 +33,31 @@ def draw(figure: Figure) -> str:
     row = 32 if has_numbers else 20 if rows <= 40 or not columns else 14 / drawing.every
     width = f"{columns * (52 if has_numbers else row):g}" if columns else "100%"
     plot = tag("svg", marks, role="img", aria_label=title, width=width, height=f"{rows * row:g}")
-    names = map(escape, drawing.y.ticks(drawing.every).values())
-    labels = "".join(tag("div", tag("bdi", name), title=name) for name in names)
-    top = _LETTER * max(map(len, shortened(figure.x.names).values())) + 10 if columns else 36
+    names = drawing.y.ticks(drawing.every).values()
+    brief = shortened(names, _LETTERS_ON_A_PHONE)
+    labels = "".join(
+        tag("div", tag("bdi", escape(name)) + _brief(name, brief[name]), title=escape(name))
+        for name in names
+    )
+    top = _LETTER * max(map(len, shortened(figure.x.names).values())) + 10 if columns else 0
     style = f"--row:{row * drawing.every:g}px;padding-top:{top}px"
     kind = "tiles" if columns else "intervals"
-    frame = tag("div", tag("div", labels, class_="labels") + plot, class_=kind, style=style)
+    top_row = () if columns else ("", tag("svg", _top_axis(figure, drawing)))
+    axis = "".join(tag("div", one, class_="axis") for one in top_row)
+    frame = tag("div", axis + tag("div", labels, class_="labels") + plot, class_=kind, style=style)
     return legend + scrolling(frame, 0 if columns else rows)
+
+
+def _brief(name: str, short: str) -> str:
+    """A narrow screen shows this instead, since it is cut where the names are alike."""
+    return "" if short == name else tag("span", data_brief=escape(short))
+
+
+def _top_axis(figure: Figure, drawing: Drawing) -> str:
+    """Beside a list of names, which may scroll, the other axis stays at the top."""
+    ticks = drawing.x.ticks().items()
+    texts = (_text(text, "middle", x=_across(drawing, value), y=30) for value, text in ticks)
+    return "".join(texts) + _text(figure.x.title, "middle", x="50%", y=14)
 
 
 def scrolling(content: str, n_rows: int) -> str:
@@ -47,7 +65,6 @@ def scrolling(content: str, n_rows: int) -> str:
 
 
 def _axes(figure: Figure, drawing: Drawing) -> str:
-    """Beside a list of names, which may scroll, the other axis is at the top."""
     parts, short = [], shortened(figure.x.names)
     for value, text in drawing.x.ticks(drawing.every).items():
         x = _across(drawing, value)
@@ -55,11 +72,10 @@ def _axes(figure: Figure, drawing: Drawing) -> str:
             name = _text(short[text], "start", transform="translate(4 -5) rotate(-90)")
             parts.append(tag("svg", name, x=x))
         else:
-            place = {"y": -6} if figure.y.names else {"y": "100%", "dy": 16}
             parts.append(tag("line", class_="grid", x1=x, x2=x, y1=0, y2="100%"))
-            parts.append(_text(text, "middle", x=x, **place))
+            parts += [] if figure.y.names else [_text(text, "middle", x=x, y="100%", dy=16)]
     if figure.y.names:
-        return "".join(parts) + _text(figure.x.title, "middle", x="50%", y=-22)
+        return "".join(parts)
     for value, text in drawing.y.ticks().items():
         y = _down(drawing, value)
         parts.append(tag("line", class_="grid", x1=0, x2="100%", y1=y, y2=y))
@@ -86,7 +102,9 @@ def _marks(drawing: Drawing) -> str:
     for one in drawing.texts:
         place = {"x": _across(drawing, one.x), "y": _down(drawing, one.y), "dx": 7 * one.side}
         anchor, dy = ("middle", "start", "end")[one.side], -6 if one.side else 4
-        parts.append(_text(one.text, anchor, **place, dy=dy, fill=one.colour))
+        parts.append(
+            _text(one.text, anchor, **place, dy=dy, **({} if one.side else {"fill": one.colour}))
+        )
     return "".join(parts)
 
 

@@ -22,6 +22,7 @@ from surescore.report._blocks import (
 from surescore.report._numbers import format_cell, format_level
 from surescore.results import Estimate
 from surescore.sweeps import Sweep
+from surescore.sweeps._advice import precedence
 
 _QUALITY = {
     "separability": "the share of pairs of models that an unadjusted paired test tells apart",
@@ -51,12 +52,13 @@ _ROWS_SHOWN, _MOST_NUMBERED, _MOST_IN_MATRIX = 10, 40, 150
 
 def build(result: Sweep) -> Layout:
     methods = (
-        f"Intervals are {format_level(result.confidence_level)} percentiles of "
+        f"Intervals are {format_level(result.confidence_level)}, from "
         f"{result.n_resamples:,} resamples (seed {result.seed}): of items for separability, "
         "saturation and the detectable difference, and otherwise of models. A benchmark is called "
         "saturated from 95% of the full mark, and too noisy below a separability of 0.2, a "
         "reliability of 0.8 or a signal to noise of 3. It repeats another from a Spearman "
-        "correlation of 0.9, over 8 models or more, whose interval stays above 0.8."
+        "correlation of 0.9, over 8 models or more, whose interval stays above 0.8, or from 0.8 "
+        "if it is named as a version of the other."
     )
     parts = (_advice, _quality, _training, _agreement, _items)
     sections = [section for part in parts for section in part(result)]
@@ -64,18 +66,22 @@ def build(result: Sweep) -> Layout:
 
 
 def _advice(result: Sweep) -> Iterator[Section]:
-    ranked = sorted(
-        result.benchmarks, key=lambda r: -r.separability.estimate if r.separability else 0
-    )
+    ranked = sorted(result.benchmarks, key=precedence)
+    is_sparse = len({one.n_models for one in ranked}) > 1
     sentences = [f"{counted(len(ranked), 'benchmark')}, {counted(result.n_models, 'model')}."]
     rows: list[list[Cell]] = []
     for advice, (word, sentence) in _ADVICE.items():
         if chosen := [one for one in ranked if one.advice == advice]:
             sentences.append(sentence.format(listed([one.benchmark or "it" for one in chosen])))
-            rows += [[one.benchmark or None, word, one.reason] for one in chosen]
+            rows += [
+                [x.benchmark or None, word, x.n_models if is_sparse else None, x.reason]
+                for x in chosen
+            ]
     blocks: list[Block] = []
     if rows:
-        blocks.append(table_of("Which benchmarks to keep", ["benchmark", "advice", "why"], rows))
+        header = ["benchmark", "advice", "models", "why"]
+        note = "Each is judged on its own models, so their figures cannot be compared." * is_sparse
+        blocks.append(table_of("Which benchmarks to keep", header, rows, note=note))
     for name, title, axis in (
         ("separability", "How well each benchmark tells the models apart", "share of pairs"),
         ("signal_to_noise", "The models' range, over the noise in training", "signal to noise"),
@@ -183,9 +189,9 @@ def _agreement(result: Sweep) -> Iterator[Section]:
         blocks.append(_heat_map("loadings", title, names, labels, cells))
     if (subset := result.subset) and len(subset.names) < subset.out_of:
         blocks.append(
-            f"{len(subset.names)} of the {subset.out_of} benchmarks ({', '.join(subset.names)}) "
+            f"Of the benchmarks to keep, {', '.join(subset.names)} alone "
             f"rank {subset.n_held_out} held-out models with a Kendall's tau of "
-            f"{format_cell(subset.kendall)} against all of them. As many random benchmarks reach "
+            f"{format_cell(subset.kendall)} against all {subset.out_of}. As many random benchmarks reach "
             f"{subset.random_kendall:.2f}."
         )
     yield Section("Agreement", answer, blocks)

@@ -1,7 +1,7 @@
 """A comparison's answer, and its methods, in plain sentences."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import surescore
 from surescore._base.notes import counted, listed
@@ -45,19 +45,18 @@ def verdict(
         text = f"{opening}, {claim}: difference {spelt(Signed(pair))}, {p_value}."
         if pair.equivalence is not None:
             shown = "are" if pair.equivalence.is_equivalent else "are not shown to be"
-            text += f" They {shown} equivalent within {comparison.margin:g}."
+            text += f" They {shown} equivalent within {_margin(comparison)}."
         return text
-    if comparison.baseline is not None:
-        return (
-            f"{opening}, against {comparison.baseline}: {len(wins)} better, "
-            f"{len(clear) - len(wins)} worse, {len(pairs) - len(clear)} not clearly different."
-        )
     n_beaten = sum(pair.a == best for pair in wins)
     share = "all" if n_beaten == len(scores) - 1 else n_beaten or "none"
     return (
         f"{lead}, and {f'{best} ' * (top != best)}is clearly better than "
         f"{share} of the other {len(scores) - 1} models."
     )
+
+
+def _margin(comparison: Comparison) -> str:
+    return "the margin" if isinstance(comparison.margin, Mapping) else f"{comparison.margin:g}"
 
 
 def tied_for_best(scores: Sequence[tuple[str, Interval]]) -> str:
@@ -82,16 +81,23 @@ def methods(comparison: Comparison) -> str:
     for field, text in _DETAILS.items():
         if any(getattr(one, field) for one in comparison.benchmarks):
             sentences.append(text)
-    if comparison.margin is not None:
+    if comparison.baseline is not None:
         sentences.append(
-            f"Equivalence within {comparison.margin:g} is by two one-sided tests, each at "
+            "A model is worse where its loss is clear and is estimated to pass the margin, and no "
+            "worse where the interval rules such a loss out. The tests allow for all models, "
+            "benchmarks and means, so a model as good as the baseline is called worse with a chance "
+            f"of at most {1 - comparison.confidence_level:.3g}."
+        )
+    elif comparison.margin is not None:
+        sentences.append(
+            f"Equivalence within {_margin(comparison)} is by two one-sided tests, each at "
             f"{1 - comparison.confidence_level:.3g}, unadjusted."
         )
     if overall := comparison.overall:
         sentences.append(
             f"The mean across {counted(len(overall.benchmarks), 'benchmark')} weights "
-            f"{overall.average} equally. Intervals across benchmarks treat them as fixed, "
-            f"and use {overall.n_resamples:,} resamples within each."
+            f"{overall.average} equally. Its interval combines the benchmarks' own, which "
+            f"are taken as fixed. Other summaries use {overall.n_resamples:,} resamples of each."
         )
     sentences.append(f"Computed with surescore {surescore.__version__}, seed {comparison.seed}.")
     return " ".join(sentences)

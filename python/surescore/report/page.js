@@ -25,18 +25,32 @@ function sortBy(header) {
   header.ariaSort = sign > 0 ? "ascending" : "descending";
 }
 
+// Names are searched, never scores. Rows that were left out of a long table are searched too.
 function addFilter(table) {
-  const input = make("input", { type: "search", ariaLabel: "Filter rows" });
+  const input = make("input", { type: "search", ariaLabel: "Filter rows by name" });
+  const message = make("p", { className: "found", role: "status" });
+  const isText = [...table.tHead.rows[0].cells].map((cell) => cell.classList.contains("text"));
+  const rest = JSON.parse(table.dataset.rest ?? "[]").map((row) => row.split("\t"));
+  let added = [];
   input.oninput = () => {
-    input.placeholder = `Filter ${table.tBodies[0].rows.length} rows`;
-    const words = input.value.toLowerCase().split(/\s+/);
-    for (const row of table.tBodies[0].rows) {
-      const text = [...row.cells].map((cell) => cell.textContent).join(" ").toLowerCase();
-      row.hidden = !words.every((word) => text.includes(word));
-    }
+    added.forEach((row) => row.remove());
+    const body = table.tBodies[0], words = input.value.toLowerCase().split(/\s+/).filter(Boolean);
+    const matches = (texts) => {
+      const names = texts.filter((_, i) => isText[i]).join(" ").toLowerCase();
+      return words.every((word) => names.includes(word));
+    };
+    input.placeholder = `Filter ${body.rows.length + rest.length} rows by name`;
+    for (const row of body.rows) row.hidden = !matches([...row.cells].map((x) => x.textContent));
+    const more = words.length ? rest.filter(matches) : [], like = body.rows[0]?.cells;
+    added = more.slice(0, 200).map((texts) =>
+      make("tr", {}, ...texts.map((text, i) => make("td", { className: like[i].className }, text))));
+    body.append(...added);
+    const isEmpty = words.length && !body.querySelector("tr:not([hidden])");
+    message.textContent = isEmpty ? `No row has \u201c${input.value.trim()}\u201d in its names.`
+      : more.length > added.length ? `${more.length - added.length} more rows match. Add a word.` : "";
   };
   input.oninput();
-  table.parentNode.before(input);
+  table.parentNode.before(input, message);
 }
 
 function addPickers(box) {
@@ -49,8 +63,9 @@ function addPickers(box) {
     const differing = [...items.keys()].filter(gap).sort((i, j) => gap(j) - gap(i));
     const table = box.querySelector("table");
     pickers.forEach((picker, i) => (table.rows[0].cells[i + 1].textContent = models[picker.value]));
+    for (const header of table.rows[0].cells) header.ariaSort = null;
     table.tBodies[0].replaceChildren(...differing.slice(0, rows).map((i) => make("tr", {},
-      make("td", { className: "text" }, items[i]), make("td", {}, a[i]), make("td", {}, b[i]))));
+      make("td", { className: "text key" }, items[i]), make("td", {}, a[i]), make("td", {}, b[i]))));
     box.querySelector(".note").textContent = `They differ on ${differing.length} items` +
       (differing.length > rows ? `, and these are the ${rows} largest gaps.` : ".");
     box.querySelector("input")?.oninput();

@@ -73,7 +73,7 @@ class Jackknife:
             ends = np.where(is_bounded, outcomes.interval(alpha), ends)
         if isinstance(compiled, CompiledDifference):
             changed = np.mean(self.data[0] != self.data[1], axis=0)
-            floor = difference_of_shares(spread, changed, alpha, n_items)[:2]
+            floor = np.array(difference_of_shares(spread, changed, alpha, n_items)[:2])
         else:
             start, span = np.where(is_bounded, least, 0), np.where(is_bounded, most - least, 1)
             shares = replace(spread * (1 / span), estimate=(spread.estimate - start) / span)
@@ -147,7 +147,7 @@ class Jackknife:
             n = design.n_items
             return [grouped(np.arange(n) * min(n, MOST_STRETCHES) // n)]
         found = [_influence(self.estimator, sample)]
-        if design.level_of_item is not None:
+        if design.level_of_item is not None and design.unit_of_item is not None:
             found.append(grouped(design.level_of_item))
             if self.compiled and self.compiled.is_smooth:
                 cells = design.level_of_item * design.n_units + design.unit_of_item

@@ -1,6 +1,7 @@
 """What benchmarks have in common, from ``[benchmarks, models]`` in which higher is better."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -46,19 +47,39 @@ def _agree(table: Floats, options: Options, index: int) -> Arrays:
     weights, own, others = model_weights(table.shape[1], options), table[index], table[index + 1 :]
     values = np.vstack([kernels.correlations(own, other, weights) for other in others])
     ends = options.intervals(values[:, 0], values[:, 1:].T)
-    return {"values": ends.reshape(-1, 3, 3), "counts": np.isfinite(own + others).sum(axis=1)}
+    counts, ends = np.isfinite(own + others).sum(axis=1), ends.reshape(-1, 3, 3)
+    low, high = _by_fisher(ends[..., 0], np.maximum(counts, _LEAST_MODELS)[:, None], options)
+    ends[..., 1], ends[..., 2] = np.fmin(ends[..., 1], low), np.fmax(ends[..., 2], high)
+    return {"values": ends, "counts": counts}
+
+
+def _by_fisher(values: Floats, n: Floats, options: Options) -> Floats:
+    """Resamples of a few models vary too little, so these intervals are the least there are.
+
+    The variances are Bonett and Wright's (2000). A perfect order is taken as one swap short.
+    """
+    one = np.ones(len(values))
+    nearest = 1 - np.hstack([4 / (n * n - n), 12 / (n**3 - n), 1e-15 * one[:, None]])
+    inside = values.clip(-nearest, nearest)
+    sizes = np.column_stack([0.437 * one, 1 + inside[:, 1] ** 2 / 2, one])
+    margin = options.z * np.sqrt(sizes / np.maximum(n - [4, 3, 3], 0.5))
+    return np.asarray(np.tanh(np.arctanh(inside) + np.array([-margin, margin])))
 
 
 def structure(
     table: Floats,
     names: Sequence[str],
     *,
+    kept: Sequence[bool],
     are_shares: bool,
     target: float,
     options: Options,
     notes: Notes,
 ) -> tuple[tuple[Component, ...], Subset | None]:
-    """Principal components and the smallest subset, from the models that have every benchmark."""
+    """Principal components and the smallest subset, from the models that have every benchmark.
+
+    The subset is of the benchmarks that are `kept`, so that it agrees with the advice.
+    """
     scores = table.T[~np.isnan(table).any(axis=0)]
     if len(scores) < min(_LEAST_MODELS, table.shape[1]):
         notes.add(
@@ -76,8 +97,10 @@ def structure(
     if not are_shares:
         notes.add("the benchmarks' scales differ, so each was standardised to combine them")
         scores /= np.where(np.ptp(scores, axis=0) > 0, scores.std(axis=0), 1)
-    with np.errstate(invalid="ignore"):
-        found = find_subset(scores, choose_benchmarks, None, target, options)
+    choose, found = partial(choose_benchmarks, np.array(kept)), {}
+    if any(kept):
+        with np.errstate(invalid="ignore"):
+            found = find_subset(scores, choose, None, target, options, sum(kept))
     return _components(scores, names, options), as_subset(found, names)
 
 

@@ -16,7 +16,7 @@ from surescore._inference import (
     unseen_variance,
 )
 from surescore._panel import Panel
-from surescore._small_samples import widening
+from surescore._small_samples import widening, wilson_interval
 from surescore.results import Estimate
 from surescore.sweeps._evenness import evenness
 from surescore.sweeps._items import examine_items
@@ -108,11 +108,22 @@ def _saturation(panel: Panel, resampled: Floats, options: Options) -> Estimate |
     if (ceiling := panel.metric.full_mark) is None:
         return None
     shares = np.vstack([panel.means, resampled]) / ceiling
-    best = np.fmax.reduce(shares if panel.sign > 0 else 1 - shares, axis=1).clip(0, 1)
-    if best[0] in (0, 1) and panel.n_units > 1:  # No resample differs, so use Wilson's interval.
-        doubt = options.z**2 / (panel.n_units + options.z**2)
-        return Estimate(float(best[0]), max(best[0] - doubt, 0), min(best[0] + doubt, 1))
-    return options.interval(best[0], best[1:])
+    shares = shares if panel.sign > 0 else 1 - shares
+    best = np.fmax.reduce(shares, axis=1).clip(0, 1)
+    if (found := options.interval(best[0], best[1:])) is None or np.isnan(found.low):
+        return found
+    # The best of several close models is partly lucky: by as much as the luckiest of them could be.
+    luck = np.nan_to_num(shares[0] - shares[1:])
+    level = 1 - options.alpha / 2
+    is_close = shares[0] >= best[0] - 2 * np.quantile(luck.max(axis=1), level)
+    lucky = float(np.quantile(luck[:, is_close].max(axis=1), level))
+    low, high = min(found.low, found.estimate - lucky), found.high
+    if panel.n_units > 1 and (panel.scale.counts_outcomes.all() or best[0] in (0, 1)):
+        alpha = options.alpha / np.array([np.count_nonzero(is_close), 1])
+        n = np.array(float(panel.n_units if best[0] in (0, 1) else len(panel.items)))
+        ends = [wilson_interval(best[0], n, -special.ndtri(one / 2), one) for one in alpha]
+        low, high = min(low, float(ends[0][0])), max(high, float(ends[1][1]))
+    return Estimate(found.estimate, float(max(low, 0)), float(min(high, 1)))
 
 
 def _reliability(panel: Panel, terms: Floats, options: Options) -> Estimate | None:

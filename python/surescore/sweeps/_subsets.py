@@ -6,7 +6,7 @@ from dataclasses import astuple
 
 import numpy as np
 
-from surescore._base.arrays import Floats, Indices
+from surescore._base.arrays import Floats, Indices, Values
 from surescore._inference import Arrays, Options, kernels
 from surescore.results import Estimate
 from surescore.sweeps._models import kendall, mean_over_models, model_weights, summarised
@@ -25,7 +25,12 @@ Choose = Callable[[Floats, int], tuple[Indices, Floats]]
 
 
 def find_subset(
-    scores: Floats, choose: Choose, size: int | None, target: float, options: Options
+    scores: Floats,
+    choose: Choose,
+    size: int | None,
+    target: float,
+    options: Options,
+    most: int | None = None,
 ) -> Arrays:
     """Choose among the columns of ``[models, columns]``, to estimate each row's mean.
 
@@ -49,7 +54,7 @@ def find_subset(
 
     if size is None:
         folds = np.array_split(generator.permutation(n_models), _FOLDS)
-        sizes = np.unique(np.geomspace(1, n_columns, _SIZES).round().astype(int)).tolist()
+        sizes = np.unique(np.geomspace(1, most or n_columns, _SIZES).round().astype(int)).tolist()
 
         def reached(count: int) -> float:
             return sum(agreement(estimate(fold, count), fold) for fold in folds) / _FOLDS
@@ -125,8 +130,8 @@ def choose_items(scores: Floats, size: int) -> tuple[Indices, Floats]:
     return order[chosen], weights
 
 
-def choose_benchmarks(scores: Floats, size: int) -> tuple[Indices, Floats]:
-    """Add, each time, the column that brings the sum's correlation with the whole highest."""
+def choose_benchmarks(allowed: Values, scores: Floats, size: int) -> tuple[Indices, Floats]:
+    """Add, each time, the allowed column that brings the sum closest to the whole."""
     columns = scores - scores.mean(axis=0)
     gram = np.einsum("mi,mj->ij", columns, columns)
     toward, chosen = gram.mean(axis=1), list[int]()
@@ -134,7 +139,7 @@ def choose_benchmarks(scores: Floats, size: int) -> tuple[Indices, Floats]:
     for _ in range(size):
         lengths = length + 2 * overlap + np.diag(gram)
         fit = (toward[chosen].sum() + toward) / np.sqrt(np.maximum(lengths, 1e-300))
-        fit[chosen] = -np.inf
+        fit[chosen] = fit[~allowed] = -np.inf
         chosen.append(int(fit.argmax()))
         overlap, length = overlap + gram[chosen[-1]], lengths[chosen[-1]]
     return np.array(chosen), np.full(size, 1 / size)

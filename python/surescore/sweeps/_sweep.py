@@ -4,8 +4,6 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from surescore._base.arrays import Floats
 from surescore._base.checks import Bounds, Rng, fraction, whole_number
 from surescore._base.errors import InputError
@@ -175,10 +173,12 @@ def sweep(
         )
     names = [row.benchmark for row in rows]
     pairs = _across.agreements(table, names, options, workers, failures)
+    advised = with_advice(_with_closest(rows, pairs), pairs, list(failures))
     components, subset = (
         _across.structure(
             table,
             names,
+            kept=[row.advice == "keep" for row in advised],
             are_shares=all(one.ceiling for one in columns),
             target=target,
             options=options,
@@ -191,7 +191,7 @@ def sweep(
     notes.add(*_what_is_lacking(rows, len(models), size))
     notes.add(*(f"{name or 'the benchmark'} failed: {why}" for name, why in failures.items()))
     return Sweep(
-        benchmarks=with_advice(_with_closest(rows, pairs), pairs, list(failures)),
+        benchmarks=advised,
         agreement=pairs,
         components=components,
         subset=subset,
@@ -249,8 +249,7 @@ def _with_closest(
     rows: Sequence[BenchmarkQuality], pairs: Sequence[Agreement]
 ) -> tuple[BenchmarkQuality, ...]:
     closest: dict[str, dict[str, Any]] = {}
-    for index in np.argsort([pair.spearman.estimate for pair in pairs], kind="stable"):
-        pair = pairs[index]
+    for pair in sorted(pairs, key=lambda x: (x.spearman.estimate, sorted((x.a, x.b)))):
         for own, other in ((pair.a, pair.b), (pair.b, pair.a)):
             closest[own] = {"closest": other, "redundancy": pair.spearman}
     return tuple(dataclasses.replace(row, **closest.get(row.benchmark, {})) for row in rows)

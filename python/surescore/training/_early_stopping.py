@@ -31,7 +31,8 @@ def score_until_behind(
             continue
         is_weighted = panel.metric.aggregate != "mean" or (panel.weights != panel.present).any()
         rule = Sequential(panel.metric, schedule.heaviest, bool(is_weighted))
-        leads = rule.leads(*map(panel.sum_clusters, (panel.totals, panel.weights)), 2 * alpha)
+        totals, weights = map(panel.sum_clusters, (panel.totals, panel.weights))
+        leads = rule.leads(totals, weights, 2 * alpha)
         own = panel.models.index(pc.min(parts[0].to_arrow()["model"]).as_py())
         if leads[2, own, 1 - own] < 0:
             return parts[0], True

@@ -108,11 +108,11 @@ class _Refitted(Estimator):
             moves /= np.where(is_heavy, 1, 1 - leverage)[:, None]
         elif not is_heavy.all():
             term = moves * ~is_heavy[:, None]
-            for _ in range(math.ceil(math.log(1e-13, max(leverage[~is_heavy].max(), 1e-13)))):
+            for _ in range(math.ceil(math.log(1e-11, max(leverage[~is_heavy].max(), 1e-11))) - 1):
                 term = design.by_unit(basis * np.vecdot(basis, term[design.unit_of_item])[:, None])
                 moves += term
         changes = moves @ back.T
-        for unit in np.flatnonzero(is_heavy):
+        for unit in np.flatnonzero(is_heavy).tolist():
             axes, sizes, odds = self._axes_of(unit)
             changes[unit] += back @ (axes @ moves[unit] * odds @ axes)
             # A coefficient that only this unit determines, such as its fixed effect, is lost.
@@ -137,7 +137,7 @@ class _Refitted(Estimator):
             found.append([covariance[:, own, own].sum(axis=1), (covariance**2).sum(axis=(1, 2))])
         total, squares = np.hstack(found)
         df = divide((total + light.sum(axis=1)) ** 2, squares + np.vecdot(light, light))
-        return np.minimum(df, shares.shape[1] - 1)
+        return np.asarray(np.minimum(df, shares.shape[1] - 1))
 
     @cached_property
     def _directions(self) -> Floats:
