@@ -36,6 +36,8 @@ test:
 
 pytest: $(VENV)/.tools
 	OMP_NUM_THREADS=1 SURESCORE_NUM_THREADS=2 $(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
+	$(INSTALL) --no-deps --upgrade --target build/older-trl 'trl==1.17.*'
+	OMP_NUM_THREADS=1 PYTHONPATH=build/older-trl $(BIN)/pytest -q tests/training/test_trainers.py -k 'test_trl and not SFT'
 
 # A broken link is a warning, and any warning is an error.
 docs: $(VENV)/.tools

@@ -119,18 +119,18 @@ def row(
             surescore.patch(trainer, share_tokens=share_tokens)
         trainer.create_optimizer()
         trainer.current_gradient_accumulation_steps = 1  # Its own loop would set this.
-        norm = model.model.norm.forward
+        embed = model.model.embed_tokens.forward
 
-        def counted(hidden: torch.Tensor) -> Any:
-            counts[share_tokens] = hidden.shape[:2].numel()
-            return norm(hidden)
+        def counted(ids: torch.Tensor) -> Any:
+            counts[share_tokens] = ids.numel()
+            return embed(ids)
 
         def step() -> None:
             trainer.compute_loss(trainer.model.train(), dict(batch)).backward()
             trainer.optimizer.step()
             trainer.optimizer.zero_grad()
 
-        model.model.norm.forward = counted
+        model.model.embed_tokens.forward = counted
         return step
 
     peers = [Peer("unpatched", lambda: stepper(None)(), *(() if head_alone else targets))]
@@ -141,7 +141,7 @@ def row(
         name,
         lambda: stepper(True)(),
         peers,
-        repeats=1 if "checkpointing" in work else 2,
+        repeats=1,
         kept_bytes=0 if lora else N_PARAMETERS * dtype.itemsize,  # The gradients.
         note=lambda: f"{counts[True]:,} of {counts[None]:,} tokens run",
     )
