@@ -25,6 +25,7 @@ SUITES = (
     "resampling",
     "studies",
     "scoring",
+    "generation",
     "rollouts",
     "sequences",
     "reports",

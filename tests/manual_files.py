@@ -41,7 +41,8 @@ def write_tasks():
         save_tiny_model(name, seed=seed)
     questions = pd.DataFrame(QUESTIONS)
     arc = questions.rename(columns={"question": "query", "answer": "gold"})
-    for name, table in (("questions", questions), ("arc_easy", arc)):
+    sums = pd.DataFrame({"question": f"What is {n} + 2?", "answer": n + 2} for n in range(6))
+    for name, table in (("questions", questions), ("arc_easy", arc), ("sums", sums)):
         table.to_json(f"{name}.jsonl", orient="records", lines=True)
     Path("tasks/my_questions.yaml").write_text(json.dumps(LM_EVAL_TASK))
 

@@ -28,7 +28,7 @@ PAGES = [
 ]
 
 # Ray and lm-eval's libraries leave files to the garbage collector.
-pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:.*were cut off")
 
 
 def parse(page):

@@ -190,7 +190,16 @@ def definitions(tmp_path_factory):
     define("ends", texts, ("perplexity", "acc"), doc_to_text="text", doc_to_target="end", **plain)
     plain |= {"output_type": "loglikelihood_rolling", "doc_to_text": "", "doc_to_target": "text"}
     define("prose", texts, ("word_perplexity", "bits_per_byte"), **plain)
-    define("essays", texts, ("exact_match",), **plain | {"output_type": "generate_until"})
+    plain |= {"output_type": "generate_until", "doc_to_text": "text", "doc_to_target": "end"}
+    first = {"function": "take_first"}
+    letter = {"function": "regex", "regex_pattern": "([a-z])", "fallback": "a"}
+    plain["filter_list"] = [
+        {"name": "whole", "filter": [first]},
+        {"name": "letter", "filter": [letter, first]},
+    ]
+    plain["generation_kwargs"] = {"until": ["th", "</s>"], "max_gen_toks": 8}
+    essays = [{"text": one["question"], "end": end} for one in QUESTIONS for end in "ast"]
+    define("essays", essays, ("exact_match",), **plain)
     for name, by_size in (("subjects", True), ("evenly", False)):
         scores = [{"metric": "acc", "weight_by_size": by_size}]
         group = {"group": name, "task": ["pets", "homes"], "aggregate_metric_list": scores}
@@ -256,7 +265,7 @@ def test_the_command_takes_benchmarks_by_name(folder, definitions, tmp_path, cap
     saved = surescore.read(tmp_path / "out").to_arrow()
     assert set(saved["group"].to_pylist()) == {"pets", "homes", None}
     for flags, message in [
-        (["essays"], "needs generated text"),
+        (["essays", "--grader", "exact"], "has its own fields and prompt"),
         (["no_such_task"], "neither a file nor a task"),
         (["pets", "--letters"], "has its own fields and prompt"),
     ]:
@@ -264,9 +273,27 @@ def test_the_command_takes_benchmarks_by_name(folder, definitions, tmp_path, cap
         assert message in capsys.readouterr().err
 
 
-def test_generation_is_refused(folder):
-    with pytest.raises(NotImplementedError, match="--model hf"):
-        SurescoreLM(folder).generate_until([])
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:.*were cut off")
+@pytest.mark.parametrize("chat", [False, True])
+def test_written_answers_match_lm_eval(folder, definitions, chat):
+    runs = [
+        lm_eval.simple_evaluate(
+            back_end(folder, device="cpu"),
+            tasks=["essays"],
+            task_manager=TaskManager(include_path=definitions, include_defaults=False),
+            apply_chat_template=chat,
+            bootstrap_iters=0,
+        )
+        for back_end in (HFLM, SurescoreLM)
+    ]
+    theirs, ours = ([one["resps"][0][0] for one in run["samples"]["essays"]] for run in runs)
+    assert ours == theirs
+    results = surescore.score(folder, Task("essays", include_path=definitions, chat=chat))
+    assert column(results, "response") == theirs[:18]
+    assert list(results.metrics) == ["exact_match,whole", "exact_match,letter"]
+    scores = [one["exact_match"] for one in runs[0]["samples"]["essays"]]
+    assert results.to_arrow()["score"].to_pylist() == scores
+    assert any(scores)
 
 
 @pytest.mark.parametrize(

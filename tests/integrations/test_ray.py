@@ -180,6 +180,11 @@ def test_many_models_are_scored_on_many_tasks(cluster, processes, tmp_path, caps
     assert found.to_arrow()["model"] == local.to_arrow()["model"]
     np.testing.assert_allclose(found.to_arrow()["score"], local.to_arrow()["score"], atol=1e-4)
 
+    written = surescore.Task(QUESTIONS, grader=lambda text, item: len(text), max_new_tokens=3)
+    with pytest.warns(surescore.SurescoreWarning, match="cut off"):
+        expected = surescore.score(models[0], written).to_arrow()["response"]
+    assert cluster.score(models[:1], [written]).to_arrow()["response"] == expected
+
     flags = [f"--model={model}" for model in models] + [f"--task={task}" for task in tasks]
     flags += [
         "--ray",

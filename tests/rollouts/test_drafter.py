@@ -9,7 +9,7 @@ import pytest
 
 from surescore import InputError
 from surescore.rollouts import SuffixDrafter
-from surescore.rollouts._budget import Budget, expected_remaining
+from surescore.scoring._generation._budget import Budget, expected_remaining
 
 
 def searched(rollouts, context, most):

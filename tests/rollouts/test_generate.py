@@ -14,8 +14,8 @@ from scipy import stats
 import surescore
 from surescore import InputError, SurescoreWarning
 from surescore.rollouts import SuffixDrafter, generate
-from surescore.rollouts._budget import Budget
-from surescore.rollouts._sampling import Sampler
+from surescore.scoring._generation._budget import Budget
+from surescore.scoring._generation._sampling import Sampler
 from tiny_models import EOS, VOCAB_SIZE, download, save_tiny_model, tiny_model, token_logprobs
 
 PROMPTS = [[5, 6, 7], [8], list(range(10, 50)), [5, 6, 7], [9, EOS, 9]]

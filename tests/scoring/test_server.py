@@ -33,6 +33,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         server = self.server
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if "echo" not in body:
+            self.write(body)
+            return
         prompt, is_vllm = body["prompt"], server.kind == "vllm"
         model = OTHER if body["model"] == ("lora" if is_vllm else "tiny:lora") else server.model
         with server.lock:
@@ -52,6 +55,18 @@ class Handler(http.server.BaseHTTPRequestHandler):
         tops = [None, *({"best": float(row.max())} for row in rows)]
         found = {"token_logprobs": logprobs[server.echoed], "top_logprobs": tops[server.echoed]}
         self.answer(200, {"choices": [{"logprobs": found}]})
+
+    def write(self, body):
+        """It repeats the question backwards. Its chats take only OpenAI's newer limit."""
+        self.server.prompts.append(body)
+        if "messages" in body and (self.path != "/v1/chat/completions" or "max_tokens" in body):
+            self.answer(400, {"error": "use max_completion_tokens"})
+            return
+        text = (body.get("prompt") or body["messages"][-1]["content"])[::-1]
+        most = body.get("max_tokens") or body["max_completion_tokens"]
+        choice = {"text": text[:most], "message": {"content": text[:most]}}
+        choice["finish_reason"] = "length" if len(text) > most else "stop"
+        self.answer(200, {"choices": [choice], "usage": {"completion_tokens": len(text[:most])}})
 
     def answer(self, status, content):
         self.send_response(status)
@@ -89,6 +104,22 @@ def test_scores_are_the_local_ones_despite_a_busy_server(server, task):
     local = surescore.score(MODEL, task, tokenizer=tiny_tokenizer(), max_length=32)
     assert found == pytest.approx(local.to_arrow()["score"].to_pylist(), abs=1e-3)
     assert 1 < server.most_open <= 3
+
+
+@pytest.mark.filterwarnings("ignore:.*were cut off")
+@pytest.mark.parametrize("chat", [False, True])
+def test_a_server_writes_answers_without_a_tokenizer(server, chat, tmp_path):
+    items = [{"question": text, "answer": 21} for text in ("12 si", "9;12", "a long way to 12")]
+    options = {"temperature": 0.5, "attempts": 2, "max_new_tokens": 6, "stop": [*"wxyz", ";"]}
+    task = Task(items, grader="number", chat=chat, **options)
+    results = score(server, task, tokenizer=None)
+    assert column(results, "response")[::2] == ["is 21", "21", "21 ot "]
+    assert column(results, "cut_off")[::2] == [False, False, True]
+    assert column(results, metric="maj@2") == [1, 1, 1]
+    assert len({body["seed"] for body in server.prompts}) == 6
+    assert all(len(body["stop"]) == 4 for body in server.prompts)
+    url = f"http://127.0.0.1:{server.server_port}/v1"
+    assert surescore.race(["tiny", "lora"], task, server=url, output=tmp_path / "r").n_items == 3
 
 
 def test_a_run_goes_on_after_the_server_fails_and_stores_no_key(server, tmp_path):

@@ -176,6 +176,7 @@ def test_published_task_files_need_no_mapping(shared_data):
     tasks = [Task(path) for path in sorted((shared_data / "tasks").glob("*.jsonl"))]
     assert [(task.name, task.kind, len(task)) for task in tasks] == [
         ("arc_easy", "multiple_choice", 2376),
+        ("gsm8k", "generation", 300),
         ("lambada_openai", "continuation", 5153),
         ("piqa", "multiple_choice", 1838),
     ]

@@ -13,7 +13,7 @@ import pytest
 import torch
 
 import surescore
-from surescore import Evaluator, InputError, ModuleAdapter, SurescoreWarning
+from surescore import Evaluator, InputError, ModuleAdapter, SurescoreWarning, Task
 from tiny_models import BOS, CORPUS, QUESTIONS, column, encode, tiny_model, tiny_tokenizer
 
 WORDS = " ".join(CORPUS).split()
@@ -240,3 +240,45 @@ def test_a_checkpoint_that_fails_on_some_items_is_not_the_best():
     assert second.estimate < first.estimate
     assert not second.is_best
     assert evaluator.evaluate(TRAINED, 2).from_best.step == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*were cut off")
+def test_several_tasks_and_a_reference_show_forgetting(tmp_path):
+    base, tokenizer = tiny_model(), tiny_tokenizer()
+    said = Task(
+        [{"question": text} for text in TEXTS], grader=length, max_new_tokens=4, name="said"
+    )
+    old = Task([f"{n}:{n * 7919}#@{n * n}" for n in range(20)], name="old")
+    tasks, model = [Task(TEXTS, name="new"), old, said], copy.deepcopy(base)
+    options = {"tokenizer": tokenizer, "output": tmp_path / "out", "name": "a", "reference": base}
+    evaluator = Evaluator(tasks, metric="loss", **options)
+    first = evaluator.evaluate(model, 0)
+    assert (first.from_reference.estimate, first.kl.estimate) == pytest.approx((0, 0), abs=1e-5)
+    found = evaluator.evaluate(train(model, 20), 1)
+    assert found.from_reference.high < 0 < found.others[0].from_reference.low
+    assert [one.is_best for one in (found, found.others[0])] == [True, False]
+    assert {"new_loss", "old_loss_from_reference", "said_score", "said_kl"} <= set(found.to_logs())
+    alone = surescore.score(model, said, tokenizer=tokenizer)
+    assert column(evaluator.results, "response", "score")[-len(TEXTS) :] == column(
+        alone, "response"
+    )
+
+    again = Evaluator(tasks, metric="loss", **options).evaluate(model, 1)
+    assert again.to_logs() == pytest.approx(found.to_logs())
+    stored = surescore.read(tmp_path / "out")
+    assert set(column(stored, "earlier_attempt")) == {None, 1}
+    judged = surescore.compare(stored, baseline="a reference", margin={"old": 0.01})
+    assert ("a step 1", "old") in judged.verdict.failed
+    assert [one.n_responses for one in judged.benchmarks[2].responses] == [len(TEXTS)] * 3
+
+
+def length(response, item):
+    return len(response)
+
+
+def test_a_reference_that_is_being_trained_is_refused():
+    model = tiny_model()
+    evaluator = Evaluator(TEXTS, tokenizer=tiny_tokenizer(), reference=model)
+    evaluator.evaluate(model, 0)
+    with pytest.raises(InputError, match="the reference's weights have changed"):
+        evaluator.evaluate(train(model, 1), 1)

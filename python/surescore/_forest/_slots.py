@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -65,7 +65,13 @@ class Cache:
         """The sequences that are held, in the order in which a `Step` takes them."""
         return [number for shelf in self.shelves for number in shelf.members]
 
-    def release(self, number: int, lengths: Sequence[int]) -> None:
+    def absorb(self, other: "Cache", first: int) -> None:
+        """Take over the sequences of `other`, and number them from `first`."""
+        for shelf in other.shelves:
+            shelf.members = [first + number for number in shelf.members]
+        self.shelves += other.shelves
+
+    def release(self, number: int, lengths: Mapping[int, int]) -> None:
         shelf = next(shelf for shelf in self.shelves if number in shelf.members)
         slot, last = shelf.members.index(number), shelf.members.pop()
         if last != number:

@@ -23,7 +23,7 @@ class _OncePerName(argparse.Action):
     """Appends. Of options such as NAME=VALUE, each name may have one value."""
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
-        earlier = getattr(namespace, self.dest) or []
+        earlier = getattr(namespace, self.dest, None) or []
         for one in earlier if isinstance(values, tuple) else ():
             if one[0] == values[0] and one != values:
                 raise argparse.ArgumentError(self, f"given twice, as {one[1]} and as {values[1]}")

@@ -5,17 +5,20 @@ import contextlib
 import dataclasses
 import json
 import os
+import runpy
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from surescore._base.errors import InputError
 from surescore._base.notes import counted, listed, printable
+from surescore.cli._compare import EXIT_REGRESSION, _for_benchmark, _limit, _one_or_each
 from surescore.cli._console import progress_bar, tell
 from surescore.report._json import to_json
 
 if TYPE_CHECKING:
-    from surescore.comparison import Comparison
+    from surescore.comparison import BenchmarkComparison, Comparison
     from surescore.results import Results
     from surescore.scoring import Task
 
@@ -23,6 +26,16 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_scoring_arguments(parser, whole_runs=True)
     parser.add_argument("--json", action="store_true", help="print the summary as JSON")
+    text = "With these or a --limit on a metric, the models are judged as by compare --gate."
+    add = parser.add_argument_group("gate", text).add_argument
+    add(
+        "--margin",
+        action="append",
+        type=_for_benchmark(float),
+        metavar="[BENCHMARK=]LOSS",
+        help="the largest loss against --reference that does not matter; repeatable",
+    )
+    add("--strict-gate", action="store_true", help="fail also if the verdict is undecided")
 
 
 def add_scoring_arguments(parser: argparse.ArgumentParser, *, whole_runs: bool) -> None:
@@ -70,7 +83,9 @@ def _add_task_arguments(group: Any, whole_runs: bool) -> None:
         metavar="ROLE=FIELD",
     )
     add("--split", "read plain text, with a document each", choices=("paragraph", "line", "file"))
-    add("--limit", "score only the first N items", **number)
+    summary = "score only the first N items" + "; or a gate's limit, such as kl=0.01" * whole_runs
+    kind = {"type": _count_or_limit, "metavar": "N|METRIC=SCORE"} if whole_runs else number
+    add("--limit", summary, action="append", **kind)
     add("--template", r"the context, such as 'Question: {question}\nAnswer:'", **text)
     add("--delimiter", "what stands between context and continuation", **text)
     add("--separator", "what stands between few-shot examples", **text)
@@ -81,12 +96,22 @@ def _add_task_arguments(group: Any, whole_runs: bool) -> None:
     add("--examples", "where those come from (default: the task)", metavar="FILE")
     add("--redraw-shots", "draw examples for each item anew", **switch)
     if whole_runs:  # A race's own --seed orders its items.
-        add("--seed", "the seed of examples, choice order and variants (default: 0)", **number)
+        add("--seed", "the seed of examples, choice order, variants and sampling", **number)
     add("--chat", "use the tokenizer's chat template", **switch)
     add("--system", "the system message, or an opening instruction", **text)
     add("--pmi", "also report accuracy by pointwise mutual information", **switch)
     add("--variants", "a number of standard prompt formats, or a JSON file", metavar="N|FILE")
     add("--include-path", "a folder of your own lm-eval definitions", metavar="FOLDER")
+    add(
+        "--grader",
+        "have the model write each answer, and grade it: exact, number, or your function",
+        metavar="NAME|FILE.py:FUNCTION",
+    )
+    add("--max-new-tokens", "the most tokens in a response (default: 256)", **number)
+    add("--stop", "a text that ends a response; repeatable", action="append", **text)
+    add("--temperature", "for sampling (default: 0, which is greedy)", type=float, metavar="T")
+    add("--top-p", "sample from this much of the probability", type=float, metavar="P")
+    add("--attempts", "responses for each item, for pass@k and a majority vote", **number)
 
 
 def _add_model_arguments(group: Any, whole_runs: bool) -> None:
@@ -118,25 +143,27 @@ def _add_model_arguments(group: Any, whole_runs: bool) -> None:
     add("--stride", "new tokens in each later window of a document", **number)
     add("--bos-per-window", "begin every window of a document with BOS", **switch)
     add("--batch-tokens", "the token budget of a batch", **number)
-    add("--per-token", "save each token's log-probability too", **switch)
+    add("--per-token", "save each token's log-probability and KL divergence too", **switch)
     if whole_runs:
         add("--name", "the model's name in the results", metavar="NAME")
-        add("--reference", "also measure the KL divergence from this model", metavar="MODEL")
+        add("--reference", "also score this model, and the KL divergence from it", metavar="MODEL")
         add("--subset", "score only the weighted items in this file, from sweep", metavar="FILE")
         add("--show", "first print three items, with the scored tokens marked", **switch)
 
 
 def scoring_input(args: argparse.Namespace) -> tuple[list[str], list["Task"], dict[str, Any]]:
     """Return the models, the tasks, and the options for scoring them."""
-    from surescore.scoring import Task
-
     options = _options(args, "task.")
+    counts = [one for one in options.pop("limit", ()) if isinstance(one, int)]
+    options |= {"limit": counts[-1]} if counts else {}
+    if ":" in options.get("grader", ""):
+        options["grader"] = _load_grader(options["grader"])
     if "fields" in options:
         options["fields"] = dict(map(_parse_field, options["fields"]))
     if "variants" in options:
         options["variants"] = _parse_variants(options["variants"])
     models, sources = _models_and_tasks(args)
-    tasks = [Task(source, **options) for source in sources]
+    tasks = _open_tasks(sources, options)
     options = _options(args, "score.")
     options |= {name: dict(pairs) for name, pairs in options.items() if name.endswith("_kwargs")}
     return models, tasks, options
@@ -146,6 +173,8 @@ def run(args: argparse.Namespace) -> int:
     from surescore.scoring import score
 
     models, tasks, options = scoring_input(args)
+    limits = dict(one for one in getattr(args, "task.limit", ()) if not isinstance(one, int))
+    _check_gate(args, limits, tasks, has_reference="reference" in options)
     with (
         progress_bar(f"{listed(models)} on {listed([task.name for task in tasks])}") as update,
         contextlib.redirect_stdout(sys.stderr if args.json else sys.stdout),
@@ -153,6 +182,8 @@ def run(args: argparse.Namespace) -> int:
         results = score(models, tasks, output=args.output, progress=update, **options)
     if args.output:
         tell(f"saved {len(results):,} rows to {args.output}")
+    if limits or args.margin:
+        return _gate(args, limits, results, options.get("reference"))
     summary = _summarise(results)
     print(to_json(summary.to_dict()) if args.json else _as_text(summary, results), flush=True)
     for note in summary.warnings:
@@ -160,6 +191,99 @@ def run(args: argparse.Namespace) -> int:
         if not is_moot and note not in _notices(results):  # Those were shown as they arose.
             tell(f"warning: {note}")
     return 0
+
+
+def _open_tasks(sources: list[str], options: dict[str, Any]) -> list["Task"]:
+    """Give each task the options that suit its kind. One that suits no task is an error."""
+    from surescore.scoring import Task
+    from surescore.scoring._items import UnsuitedError
+
+    tasks, refusals = list[Task](), dict[str, list[UnsuitedError]]()
+    for source in sources:
+        own = dict(options)
+        while True:
+            try:
+                if callable(own.get("grader")) and len(sources) > 1:
+                    _require_no_kind(source, own)
+                tasks.append(Task(source, **own))
+                break
+            except UnsuitedError as error:
+                if not (unsuited := own.keys() & set(error.options)):
+                    raise
+                for name in unsuited:
+                    del own[name]
+                    refusals.setdefault(name, []).append(error)
+                    if len(refusals[name]) == len(sources):
+                        raise
+    for name, errors in refusals.items():
+        flag = {"fields": "field"}.get(name, name.replace("_", "-"))
+        tell(f"--{flag} is left out for {counted(len(errors), 'task')}. {errors[0]}")
+    return tasks
+
+
+def _require_no_kind(source: str, options: dict[str, Any]) -> None:
+    """A function could grade anything, so among several tasks it gets only those that need it."""
+    from surescore.scoring import Task
+    from surescore.scoring._items import UnsuitedError
+
+    reading = {name: options[name] for name in ("fields", "split") if name in options}
+    kind = "generation"
+    with contextlib.suppress(InputError):
+        kind = Task(source, limit=1, **reading).kind
+    if kind not in ("generation", "conversations"):
+        raise UnsuitedError(f"{source}: a task of the kind {kind!r} needs no grader", ["grader"])
+
+
+def _load_grader(text: str) -> Any:
+    path, _, name = text.rpartition(":")
+    try:
+        found = runpy.run_path(path).get(name)
+    except Exception as error:  # It is the user's program, and can raise what it likes.
+        raise InputError(f"cannot load the grader from {path}: {error!r}") from error
+    if not callable(found):
+        raise InputError(f"{path} has no function {name!r}")
+    return found
+
+
+def _count_or_limit(text: str) -> int | tuple[str, float]:
+    return int(text) if text.lstrip("-").isdigit() else _limit(text)
+
+
+def _check_gate(
+    args: argparse.Namespace, limits: dict[str, float], tasks: list["Task"], *, has_reference: bool
+) -> None:
+    """Find now what would otherwise go wrong only once the work is done."""
+    from surescore.scoring._metrics import REFERENCE_METRICS
+
+    if (args.margin or limits.keys() & set(REFERENCE_METRICS)) and not has_reference:
+        raise InputError("--margin, and a --limit on the divergence, need --reference")
+    if args.strict_gate and not (limits or args.margin):
+        raise InputError("--strict-gate needs --margin, or a --limit such as kl=0.01")
+    known = [name for task in tasks for name in (task.name, *task.metrics)]
+    known += [item.benchmark or "" for task in tasks if task._named for item in task._named.items]
+    for name in (*limits, *dict(args.margin or ())):
+        if name not in (*known, *REFERENCE_METRICS, "*"):
+            raise InputError(f"{name!r} is none of the tasks, and none of their metrics")
+
+
+def _gate(
+    args: argparse.Namespace, limits: dict[str, float], results: "Results", reference: str | None
+) -> int:
+    from surescore.comparison import compare
+    from surescore.report._decision import decision
+
+    # The reference's own rows come last, unless it is one of the models.
+    last = results.provenance[-1]["model"]
+    baseline = reference and (reference if "reference" in last else last["name"])
+    comparison = compare(
+        results, baseline=baseline, margin=_one_or_each(args.margin), limits=limits
+    )
+    print(to_json(comparison.to_dict()) if args.json else comparison.report().to_text(), flush=True)
+    for note in comparison.warnings:
+        tell(f"warning: {note}")
+    has_failed = bool(comparison.regressions(strict=args.strict_gate))
+    tell(f"gate {'failed' if has_failed else 'passed'}. {decision(comparison)}")
+    return EXIT_REGRESSION if has_failed else 0
 
 
 def _from_environment(name: str) -> str:
@@ -200,6 +324,8 @@ def _summarise(results: "Results") -> "Comparison":
 
 
 def _as_text(summary: "Comparison", results: "Results") -> str:
+    from surescore.comparison import compare
+
     blocks = []
     for model, of_model in _split(results, "model").items():
         for benchmark, part in _split(of_model, "benchmark").items():
@@ -221,8 +347,21 @@ def _as_text(summary: "Comparison", results: "Results") -> str:
                 if spread := [one.benchmarks[index].models[0].estimate for one in variants]:
                     line = f"{line:<{width + 38}} {min(spread):#.5g} to {max(spread):#.5g}"
                 lines.append(line)
+            lines += _extras(compare(part).benchmarks[0], width)
             blocks.append("\n".join(lines))
     return "\n\n".join(blocks)
+
+
+def _extras(found: "BenchmarkComparison", width: int) -> Iterator[str]:
+    for tries in found.attempts:
+        if tries.k > 1 and (rate := tries.pass_at_k):
+            name = f"pass@{tries.k}"
+            yield f"{name:<{width}}{rate.estimate:>#11.5g}  [{rate.low:#.5g}, {rate.high:#.5g}]"
+    for row in found.responses:
+        length = "" if row.mean_tokens is None else f" of {row.mean_tokens:,.0f} tokens on average"
+        yield f"\n{counted(row.n_responses, 'response')}{length}, {row.n_cut_off:,} cut off"
+    for tail in found.divergences:
+        yield f"\nToken KL: 99th percentile {tail.percentile_99:.3g}, maximum {tail.maximum:.3g}"
 
 
 def _split(results: "Results", column: str) -> dict[str, "Results"]:

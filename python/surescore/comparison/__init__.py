@@ -14,6 +14,7 @@ from surescore.comparison._breakdowns import (
 from surescore.comparison._compare import compare
 from surescore.comparison._comparison import Comparison
 from surescore.comparison._power import BenchmarkPower, Plan, Power, power
+from surescore.comparison._responses import Responses, TokenDivergence
 from surescore.comparison._result import (
     BenchmarkComparison,
     Equivalence,
@@ -46,6 +47,8 @@ __all__ = [
     "Plan",
     "Power",
     "RankFlip",
+    "Responses",
+    "TokenDivergence",
     "VarianceShares",
     "VariantScore",
     "VariantSpread",

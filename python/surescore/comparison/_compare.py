@@ -33,6 +33,7 @@ from surescore.comparison._means import Part
 from surescore.comparison._options import EVERY, CompareOptions
 from surescore.comparison._overall import compare_overall, in_one_unit, mean_ranks
 from surescore.comparison._pairs import MAX_PAIRS
+from surescore.comparison._responses import with_responses
 from surescore.comparison._result import BenchmarkComparison
 from surescore.comparison._systems import Systems
 from surescore.results import Battles, Results
@@ -154,6 +155,7 @@ def compare(
             attempted = [attempted_items(one, baseline) for one in chosen if is_judged]
             names = [(one.notes.subject, one.metric_name) for one in chosen]
             benchmarks, parts, across = _compare_results(chosen, repeated, options, notes)
+            benchmarks = [with_responses(one, results, baseline) for one in benchmarks]
         elif metric is not None or bounds is not None:
             given = "bounds" if metric is None else f"metric {metric!r}"
             raise InputError(f"battles have no {given}: they give win rates")

@@ -19,6 +19,7 @@ from surescore.comparison._breakdowns import (
     VariantScore,
     VariantSpread,
 )
+from surescore.comparison._responses import Disagreements, Responses, TokenDivergence
 from surescore.results import Estimate
 
 
@@ -159,6 +160,8 @@ class BenchmarkComparison(Record):
         What each model costs.
     variants, variant_spreads, rank_flips
         The scores under each variant, their spread, and the orders that change.
+    responses, divergences
+        The answers that each model wrote, and its worst tokens' divergence from a reference.
 
     Examples
     --------
@@ -196,6 +199,9 @@ class BenchmarkComparison(Record):
     variants: tuple[VariantScore, ...] = ()
     variant_spreads: tuple[VariantSpread, ...] = ()
     rank_flips: tuple[RankFlip, ...] = ()
+    responses: tuple[Responses, ...] = ()
+    divergences: tuple[TokenDivergence, ...] = ()
+    _disagreements: tuple[Disagreements, ...] = field(default=(), repr=False)
     _item_scores: tuple[Sequence[str], NDArray[Any]] | None = field(default=None, repr=False)
 
 

@@ -1,4 +1,4 @@
-"""A model back end for lm-eval's log-likelihood tasks.
+"""A model back end for lm-eval.
 
 lm-eval looks for no plug-ins, so importing this module is what registers ``surescore``. Run as a
 program, it is lm-eval's own command line with that done:
@@ -10,12 +10,14 @@ import contextlib
 import dataclasses
 import os
 import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import surescore
 from surescore._base.errors import InputError, SurescoreWarning
 from surescore._base.extras import require
+from surescore.scoring._asking import Ask, Decoding, Response, stream_of
 from surescore.scoring._engine import run_requests, with_safe_shortcuts
 from surescore.scoring._requests import Request, TokenScores, has_nan
 from surescore.scoring._scorer import Scorer
@@ -29,8 +31,8 @@ from tqdm import tqdm  # noqa: E402
 
 __all__ = ["SurescoreLM"]
 
-# They tune the batches, the softmax and the generation of lm-eval's own back end.
-_WITHOUT_EFFECT = ("truncation", "logits_cache", "softmax_dtype", "think_end_token")
+# They tune the batches and the softmax of lm-eval's own back end.
+_WITHOUT_EFFECT = ("truncation", "logits_cache", "softmax_dtype")
 
 
 class SurescoreLM(LM):  # type: ignore[misc]
@@ -51,6 +53,8 @@ class SurescoreLM(LM):  # type: ignore[misc]
         The token that begins a document, and stands in for an empty context.
     enable_thinking, chat_template_args
         Arguments for the chat template.
+    think_end_token
+        The text or the token that ends a thought. A response begins after the last one.
     mixed_precision_dtype
         Run the model under autocast to this type.
     batch_size, max_batch_size
@@ -81,6 +85,7 @@ class SurescoreLM(LM):  # type: ignore[misc]
         prefix_token_id: int | None = None,
         enable_thinking: bool | None = None,
         chat_template_args: Mapping[str, Any] | None = None,
+        think_end_token: str | int | None = None,
         mixed_precision_dtype: Any = None,
         batch_tokens: int | None = None,
         batch_size: object = None,
@@ -120,6 +125,8 @@ class SurescoreLM(LM):  # type: ignore[misc]
         self._encoder, self._device = self._scorer.encoder, self._scorer.model.device
         if prefix_token_id is not None:
             self._encoder = dataclasses.replace(self._encoder, start=(int(prefix_token_id),))
+        is_id = str(think_end_token).isdigit()
+        self._thought_end = int(think_end_token or 0) if is_id else think_end_token
         self._autocast = mixed_precision_dtype and get_dtype(mixed_precision_dtype)
         if self._autocast:
             with self._precision():
@@ -149,9 +156,7 @@ class SurescoreLM(LM):  # type: ignore[misc]
         limit = self._encoder.max_length
         if not all(one.requests for one in encoded):
             raise InputError(f"a continuation is longer than the limit of {limit} tokens")
-        if count := sum(one.n_dropped > 0 for one in encoded):
-            message = f"{count:,} contexts lost their start to the limit of {limit} tokens"
-            warnings.warn(message, SurescoreWarning, stacklevel=2)
+        self._warn_of_cuts(sum(one.n_dropped > 0 for one in encoded))
         scores = self._run([one.requests[0] for one in encoded], disable_tqdm)
         answers = [(float(one["logprob"].sum()), bool(one["is_greedy"].all())) for one in scores]
         for pair, answer in zip(pairs, answers, strict=True):
@@ -184,19 +189,58 @@ class SurescoreLM(LM):  # type: ignore[misc]
         return totals
 
     def generate_until(self, requests: Sequence[Any], disable_tqdm: bool = False) -> list[str]:
-        """Refuse, since surescore does not generate text.
+        """Write responses.
 
         Parameters
         ----------
-        requests, disable_tqdm
-            Not used.
+        requests
+            lm-eval's requests, each with a context and the settings of its decoding.
+        disable_tqdm
+            Show no progress.
 
         Returns
         -------
         list
-            Never.
+            Each one's text, up to its first stop.
         """
-        raise NotImplementedError("surescore does not generate text: use --model hf for this task")
+        import torch
+
+        asks, n_seen, n_cut = [], Counter[str](), 0
+        for context, settings in (request.args for request in requests):
+            how = Decoding.of_lm_eval(settings, torch.initial_seed())  # lm-eval's --seed sets it.
+            prompt, n_dropped = self._encoder.prompt(context, how.most, chat=False)
+            asks.append(Ask(prompt, how, stream_of(context, n_seen[context])))
+            n_seen[context] += 1
+            n_cut += n_dropped > 0
+        self._warn_of_cuts(n_cut)
+        texts = [""] * len(asks)
+        with self._precision(), tqdm(desc="Writing", total=len(asks), disable=disable_tqdm) as bar:
+
+            def done(at: int, response: Response) -> None:
+                if response.text is None:
+                    raise InputError(
+                        "the model gave NaN. Check its weights, or choose a wider dtype"
+                    )
+                texts[at] = asks[at].how.before_stop(self._after_thought(response))
+                self.cache_hook.add_partial("generate_until", requests[at].args, texts[at])
+                bar.update()
+
+            self._scorer.writer.write(asks, done)
+        return texts
+
+    def _after_thought(self, response: Response) -> str:
+        end, tokens = self._thought_end, response.tokens
+        if isinstance(end, int) and end in tokens:
+            tokens = tokens[len(tokens) - tokens[::-1].index(end) :]
+        text = str(self._encoder.chat.tokenizer.decode(tokens, skip_special_tokens=True))
+        text = text.split(end)[-1] if end and isinstance(end, str) else text
+        return text if end is None else text.lstrip()
+
+    def _warn_of_cuts(self, count: int) -> None:
+        if count:
+            limit = self._encoder.max_length
+            message = f"{count:,} contexts lost their start to the limit of {limit} tokens"
+            warnings.warn(message, SurescoreWarning, stacklevel=3)
 
     def apply_chat_template(
         self, chat_history: list[dict[str, str]], add_generation_prompt: bool = True

@@ -85,7 +85,8 @@ class EvaluatorCallback(TrainerCallback):
             # Outside training, the weights need not be those of this step: they may be the best.
             overwrite=self._is_training,
         )
-        self._check_direction(args, found)
+        for one in (found, *found.others):
+            self._check_direction(args, one)
         self._last_step = state.global_step
         self._logs = {f"eval_{name}": value for name, value in found.to_logs().items()}
         should_log = control.should_log  # Logging clears it, and the step's loss would be lost.

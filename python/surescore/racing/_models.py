@@ -22,7 +22,14 @@ from surescore.scoring._engine import run_requests
 from surescore.scoring._requests import TOKEN_SCORE
 from surescore.scoring._scorer import Scorer
 
-_WHAT_MATTERS = ("model weights", "task, prompt or tokenizer", "dtype", "server", "served_as")
+_WHAT_MATTERS = (
+    "model weights",
+    "task, prompt or tokenizer",
+    "dtype",
+    "server",
+    "served_as",
+    "grading",
+)
 _N_SAMPLED = 3
 
 
@@ -42,6 +49,8 @@ def of_models(
     ids, clusters = task._labels()
     course = Course(ids, clusters, name, kind, lambda: iter([digest([ids, name, described(kind)])]))
 
+    options = options | {"drafts": {}}
+
     def contestant(label: str) -> Contestant:
         scorer = Scorer(models[label], name=label, **options)
         identity = functools.partial(_identity, scorer, task)
@@ -52,9 +61,11 @@ def of_models(
 
 def _identity(scorer: Scorer, task: Task, saved: dict[str, Any] | None) -> dict[str, Any]:
     own = scorer.identity(task)
+    if grading := task._settings.get("generation"):
+        own["grading"] = digest(grading)
     if saved and any(saved.get(key) != own.get(key) for key in _WHAT_MATTERS):
         raise ChangedError
-    if not (server := scorer.server):
+    if not (server := scorer.server) or task._only_writes:
         return own
     # A server shows its weights only in its scores, so some of those are kept to know it by.
     first = task._select(range(min(_N_SAMPLED, len(task))))

@@ -140,7 +140,16 @@ class ItemScores:
     scores: NDArray[Any]
 
 
-Block = str | Table | Figure | ItemScores
+@dataclass(frozen=True)
+class SideBySide:
+    """For a page: each row is an item, and then each of the two models' score and response."""
+
+    title: str
+    models: tuple[str, str]
+    rows: Sequence[tuple[str, float, str, float, str]]
+
+
+Block = str | Table | Figure | ItemScores | SideBySide
 
 
 @dataclass(frozen=True)

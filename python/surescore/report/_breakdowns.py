@@ -17,11 +17,13 @@ from surescore.report._blocks import (
     Table,
     table_of,
 )
+from surescore.report._responses import responses
 
 BRIEF = 15
 
 
 def breakdowns(one: BenchmarkComparison, axis: str) -> Iterator[Block]:
+    yield from responses(one)
     for part in (_flips(one), _attempts(one), _groups(one), _costs(one, axis), _variants(one)):
         yield from (block for block in part if not isinstance(block, Table) or block.rows)
 

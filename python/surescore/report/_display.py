@@ -42,7 +42,7 @@ def displayed(comparison: Comparison, names: Mapping[str, str], percent: bool) -
         fields = {
             name: changed(part, name in own, (is_scaled or is_top) and name in _SCORES)
             for name, part in vars(value).items()
-            if name != "_item_scores"
+            if name not in ("_item_scores", "_disagreements")
         }
         if is_top and "metric" in fields:
             fields["metric"] += ", %"

@@ -9,7 +9,16 @@ from importlib.resources import files
 
 import numpy as np
 
-from surescore.report._blocks import Block, Cell, Figure, ItemScores, Layout, Section, Table
+from surescore.report._blocks import (
+    Block,
+    Cell,
+    Figure,
+    ItemScores,
+    Layout,
+    Section,
+    SideBySide,
+    Table,
+)
 from surescore.report._grid import Grid
 from surescore.report._numbers import Text
 from surescore.report._svg import draw, escape, scrolling, tag
@@ -99,10 +108,12 @@ def captioned(block: Block, room: int = 0) -> str:
     return tag("figure", tag("figcaption", caption) + content, class_=kind)
 
 
-def _parts(block: Table | Figure | ItemScores, room: int) -> tuple[str, str]:
+def _parts(block: Table | Figure | ItemScores | SideBySide, room: int) -> tuple[str, str]:
     """Return a block's caption and its content."""
     if isinstance(block, Table):
         return _long_table(block, room)
+    if isinstance(block, SideBySide):
+        return escape(block.title), _side_by_side(block)
     return escape(block.title), draw(block) if isinstance(block, Figure) else _items(block)
 
 
@@ -146,6 +157,16 @@ def _kind(text: Text, is_text: bool, is_key: bool) -> str:
 def _cell(text: Text) -> str:
     main = tag("b", escape(text.main)) if text.is_bold else escape(text.main)
     return f"{main} <span>{text.interval}</span>" if text.ends else main
+
+
+def _side_by_side(block: SideBySide) -> str:
+    cells = [
+        tag("b", escape(f"Item {item}, {model}: {score:g}"))
+        + tag("p", "\n".join(map(escape, text.strip().split("\n"))))
+        for item, *both in block.rows
+        for model, score, text in zip(block.models, both[::2], map(str, both[1::2]), strict=True)
+    ]
+    return tag("div", "".join(tag("div", cell) for cell in cells), class_="responses")
 
 
 def _items(block: ItemScores) -> str:

@@ -12,7 +12,7 @@ from surescore._base.arrays import Integers
 from surescore._base.checks import whole_number
 from surescore._base.errors import InputError
 from surescore.ngrams._history import History
-from surescore.rollouts._budget import Budget
+from surescore.scoring._generation._budget import Budget
 
 _MOST_TOKENS = 2**31 - 1
 

@@ -117,9 +117,9 @@ def generate(
     (True, True)
     """
     require("hf", "torch", "transformers", purpose="Generating")
-    from surescore.rollouts._batch import Batch, Rollout
-    from surescore.rollouts._decoder import Decoder
-    from surescore.rollouts._sampling import Sampler
+    from surescore.scoring._generation._batch import Batch, Rollout
+    from surescore.scoring._generation._decoder import Decoder
+    from surescore.scoring._generation._sampling import Sampler
 
     if drafter is not None and not isinstance(drafter, SuffixDrafter):
         raise InputError(f"drafter must be a SuffixDrafter, got {drafter!r:.60}")
@@ -137,14 +137,24 @@ def generate(
         eos_token_id = decoder.core.generation_config.eos_token_id
     stops = checked_ids("eos_token_id", [] if eos_token_id is None else np.ravel(eos_token_id))
 
+    keys = list(map(checked_key, keys))
     rollouts = [
-        Rollout(number, text, checked_key(key), min(most, decoder.longest + 1 - len(text)))
-        for number, (text, key) in enumerate(zip(texts, keys, strict=True))
+        Rollout(number, text, number, min(most, decoder.longest + 1 - len(text)))
+        for number, text in enumerate(texts)
     ]
-    batch = Batch(decoder, sampler, drafter, set(stops.tolist()))
-    if rollouts and most:
-        with decoder.evaluating():
-            batch.run(rollouts)
+    budget, histories = (None, {}) if drafter is None else (drafter._budget, drafter._histories)
+    batch = Batch(
+        decoder, sampler, set(stops.tolist()), budget, lambda one: histories.get(keys[one.number])
+    )
+    with decoder.evaluating():
+        for one in batch.run(rollouts) if rollouts and most else ():
+            if one.is_broken:
+                raise InputError(
+                    f"the model's logits are not finite, at new token {len(one.tokens)} "
+                    f"of prompts[{one.number}]"
+                )
+            if drafter is not None:
+                drafter.add(keys[one.number], one.tokens)
     if cut := sum(len(one.tokens) < most and one.tokens[-1] not in stops for one in rollouts):
         warnings.warn(
             f"Rollouts cut short, as the model reads at most {decoder.longest:,} tokens: {cut:,}.",

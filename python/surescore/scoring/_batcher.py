@@ -19,6 +19,7 @@ from surescore.scoring._requests import (
     TOKEN_SCORE,
     Queries,
     Request,
+    Tokens,
     TokenScores,
     has_nan,
     split_scores,
@@ -76,11 +77,7 @@ class Batcher:
         for request in requests:
             labelled = () if request.labels is None else (request.targets,)
             for tokens in (request.tokens, request.source, *labelled):
-                if len(tokens) and not 0 <= tokens.min() <= tokens.max() < size:
-                    raise InputError(
-                        f"the tokenizer does not fit the model: it gave ids from {tokens.min()} to "
-                        f"{tokens.max()}, and the model has {size} tokens"
-                    )
+                check_vocabulary(tokens, size)
 
     def _check(
         self, requests: list[Request], found: list[TokenScores], together: list[int]
@@ -122,7 +119,7 @@ class Batcher:
                 ]
                 scores[wanted] = measure(queries.targets, *(logits for logits, _ in passes))
             except (MemoryError, RuntimeError) as error:
-                self._halve(error, stop - start, can_split=stop - start > 1)
+                self._budget = halved(error, stop - start, can_split=stop - start > 1)
             else:
                 start, pasts = stop, [past for _, past in passes]
                 report(start / n_nodes)
@@ -147,7 +144,7 @@ class Batcher:
             try:
                 scores.append(self._score_rows(rows[start:stop]))
             except (MemoryError, RuntimeError) as error:
-                self._halve(error, n_tokens, can_split=stop - start > 1)
+                self._budget = halved(error, n_tokens, can_split=stop - start > 1)
             else:
                 together += firsts[start:stop] if stop - start > 1 else []
                 start = stop
@@ -182,19 +179,26 @@ class Batcher:
             for model in self._models
         )
 
-    def _halve(self, error: Exception, n_tokens: int, *, can_split: bool) -> None:
-        _require_lack_of_memory(error)
-        if not can_split:
-            raise InputError(
-                f"memory ran out on a single sequence of {n_tokens} tokens. "
-                "Lower max_length, or choose a smaller dtype"
-            ) from error
-        self._budget = n_tokens // 2
-        warnings.warn(
-            f"memory ran out; going on with batches of {self._budget} tokens",
-            SurescoreWarning,
-            stacklevel=2,
+
+def check_vocabulary(tokens: Tokens, size: int) -> None:
+    if len(tokens) and not 0 <= tokens.min() <= tokens.max() < size:
+        raise InputError(
+            f"the tokenizer does not fit the model: it gave ids from {tokens.min()} to "
+            f"{tokens.max()}, and the model has {size} tokens"
         )
+
+
+def halved(error: Exception, n_tokens: int, *, can_split: bool) -> int:
+    """Return the budget to go on with, if a batch of `n_tokens` failed for lack of memory."""
+    _require_lack_of_memory(error)
+    if not can_split:
+        raise InputError(
+            f"memory ran out on a single sequence of {n_tokens} tokens. "
+            "Lower max_length, or choose a smaller dtype"
+        ) from error
+    message = f"memory ran out; going on with batches of {n_tokens // 2} tokens"
+    warnings.warn(message, SurescoreWarning, stacklevel=2)
+    return n_tokens // 2
 
 
 def _require_lack_of_memory(error: Exception) -> None:

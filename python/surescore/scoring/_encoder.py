@@ -94,6 +94,27 @@ class Encoder:
         requests = [Request(as_tokens(lead, w[n_dropped:]), len(w) - seam) for w in wholes]
         return Encoded(requests, n_dropped)
 
+    def prompt(self, text: str, n_new: int, *, chat: bool) -> tuple[Tokens, int]:
+        """Encode a prompt with room for `n_new` tokens. Also return how many it lost for that."""
+        tokens, is_causal = as_tokens(self.tokenize([text])[0]), self.decoder_start is None
+        lead, n_written = self.lead_of([tokens], chat=chat)
+        closing = () if is_causal else self.closing
+        room = self.max_length - len(lead) - len(closing) - n_new * is_causal
+        if room < 1:
+            raise InputError(
+                f"max_new_tokens is {n_new}, which leaves no room for a prompt in the model's "
+                f"{self.max_length} tokens"
+            )
+        n_dropped = max(0, len(tokens) - n_written - room)
+        kept = as_tokens(lead, tokens[n_written + n_dropped :], closing)
+        return kept if len(kept) else as_tokens(self.start), n_dropped
+
+    def response(self, prompt: Tokens, tokens: Sequence[int]) -> Request:
+        """Return the request that scores the `tokens` that were written after a `prompt`."""
+        if self.decoder_start is None:
+            return Request(as_tokens(prompt, tokens), len(tokens))
+        return Request(as_tokens([self.decoder_start], tokens), len(tokens), prompt)
+
     def lead_of(self, wholes: list[Tokens], *, chat: bool) -> tuple[tuple[int, ...], int]:
         """Return the special tokens to begin with, and how many the texts have written already."""
         usual = self.opening or self.start

@@ -1,32 +1,36 @@
 """A task's items in tokens, which any number of models with one tokenizer can be scored on."""
 
 import dataclasses
+import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from surescore._base.checks import choice
 from surescore._base.errors import InputError
-from surescore.scoring._chat import ChatTemplate, Message
+from surescore.scoring._asking import Ask, Decoding, stream_of
+from surescore.scoring._chat import ChatTemplate, Message, Turns
 from surescore.scoring._encoder import Encoded, Encoder
 from surescore.scoring._items import Item
 from surescore.scoring._prompts import PromptWriter, system_prompt
-from surescore.scoring._requests import UNSCORED, Request, Tokens, as_tokens
+from surescore.scoring._requests import UNSCORED, Request, Tokens, as_tokens, digest_requests
 from surescore.scoring._task import Task
+from surescore.scoring._training_data import Conversation
 
 Truncation = Literal["left", "skip", "error"]
 
 
 class Entry(NamedTuple):
-    """An item in one variant.
+    """An item in one variant, and one attempt at it.
 
     Attributes:
         targets: The choices, or else the text that is scored.
         span: Its requests. It has none if it is empty or was skipped.
+        asked: Its asks, if the model writes the answer.
     """
 
     item: Item
@@ -34,6 +38,8 @@ class Entry(NamedTuple):
     targets: tuple[str, ...]
     span: slice
     n_dropped: int
+    asked: slice | None = None
+    attempt: int = 0
 
 
 @dataclass
@@ -42,7 +48,17 @@ class Entries:
 
     entries: list[Entry] = field(default_factory=list)
     requests: list[Request] = field(default_factory=list)
+    asks: list[Ask] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
+
+
+def digest_chunks(chunks: Iterable[Entries], digest: "hashlib._Hash | None" = None) -> str:
+    """Hash all that the model is given, after whatever `digest` has had already."""
+    digest = digest or hashlib.sha256()
+    for chunk in chunks:
+        digest_requests(chunk.requests, digest)
+        digest.update(b"".join(ask.key for ask in chunk.asks))
+    return digest.hexdigest()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,8 +78,11 @@ class Layout:
         return is_strided and (task.kind == "documents" or not self.bos_per_window)
 
 
-def encode_task(task: Task, encoder: Encoder, layout: Layout) -> Iterator[Entries]:
-    return (_ChunkEncoder(task, encoder, layout).encode(items) for items in task._chunks)
+def encode_task(
+    task: Task, encoder: Encoder, layout: Layout, *, is_served: bool = False
+) -> Iterator[Entries]:
+    """If the model `is_served`, the prompts of written answers stay as text."""
+    return (_ChunkEncoder(task, encoder, layout, is_served).encode(one) for one in task._chunks)
 
 
 def _past_a_thought(template: ChatTemplate, context: list[Message], answer: str) -> str:
@@ -73,9 +92,9 @@ def _past_a_thought(template: ChatTemplate, context: list[Message], answer: str)
 
 
 class _ChunkEncoder:
-    def __init__(self, task: Task, encoder: Encoder, layout: Layout) -> None:
+    def __init__(self, task: Task, encoder: Encoder, layout: Layout, is_served: bool) -> None:
         self._task, self._encoder, self._layout = task, encoder, layout
-        self._found = Entries()
+        self._found, self._is_served = Entries(), is_served
 
     def encode(self, items: list[Item]) -> Entries:
         task = self._task
@@ -95,8 +114,18 @@ class _ChunkEncoder:
 
     def _add_item(self, item: Item, variant: str | None) -> None:
         task = self._task
-        if task._named:
-            self._add_named(item, task._named.arguments(item, self._encoder.chat))
+        if (named := task._named) and (how := named.decodings.get(item.content[0])):
+            (prompt,) = named.arguments(item, self._encoder.chat)
+            self._add_asks(item, None, prompt, how, {}, named.repeats(item))
+        elif named:
+            self._add_named(item, named.arguments(item, self._encoder.chat))
+        elif task.kind == "generation":
+            writer, chat = task._writers[variant], item.content.chat
+            usual: dict[str, Any] = {"stop": writer.usual_stops(item), "seed": writer.form.seed}
+            how, options = Decoding(**usual | task._decoding), chat.options if chat else {}
+            self._add_asks(item, variant, writer.write(item).context, how, options, 1)
+        elif task.kind == "preference" and (item.content or task._writers[variant].form.chat):
+            self._add_chat_pair(item, variant, task._writers[variant])
         elif task.kind == "tokens":
             self._add_sequences(item, item.content, "")
         elif task.kind == "conversations":
@@ -146,17 +175,70 @@ class _ChunkEncoder:
             encoded = encoded._replace(requests=encoded.requests + priors if priors else [])
         self._add_fitted(item, variant, encoded, targets if len(targets) > 1 else ())
 
-    def _add_conversation(self, item: Item) -> None:
-        if item.content.is_empty:
-            self._add_empty(item, None)
+    def _add_asks(
+        self,
+        item: Item,
+        variant: str | None,
+        context: str | list[Message],
+        how: Decoding,
+        options: dict[str, Any],
+        n_repeats: int,
+    ) -> None:
+        encoder, found, n_dropped = self._encoder, self._found, 0
+        options = {**encoder.chat.options, **options}
+        prompt: Any
+        if self._is_served:
+            is_text = isinstance(context, str)
+            prompt = {"prompt": context} if is_text else {"messages": context, "options": options}
+        elif isinstance(context, str):
+            prompt, n_dropped = encoder.prompt(context, how.most, chat=False)
+        else:
+            text = dataclasses.replace(encoder.chat, options=options).prompt(context)
+            prompt, n_dropped = encoder.prompt(text, how.most, chat=not self._task._named)
+        if n_dropped and self._layout.truncation == "error":
+            raise InputError(
+                f"the prompt and {how.most} new tokens do not fit the limit of "
+                f"{encoder.max_length} tokens"
+            )
+        is_skipped = bool(n_dropped) and self._layout.truncation == "skip"
+        n_repeats, n_dropped = (0, 0) if is_skipped else (n_repeats, n_dropped)
+        for attempt in range(self._task._attempts):
+            asked = slice(len(found.asks), len(found.asks) + n_repeats)
+            streams = (stream_of(item.content_hash, attempt, at) for at in range(n_repeats))
+            found.asks += [Ask(prompt, how, stream) for stream in streams]
+            found.entries.append(Entry(item, variant, (), slice(0, 0), n_dropped, asked, attempt))
+            found.counts.update(skipped=int(is_skipped), truncated=int(n_dropped > 0))
+
+    def _add_chat_pair(self, item: Item, variant: str | None, writer: PromptWriter) -> None:
+        """Score both answers with the end of their turn, as a trainer does."""
+        if (pair := item.content) is None:
+            context, _, answers = writer.write(item)
+            assert isinstance(context, list)
+            turns = ([*context, {"role": "assistant", "content": one}] for one in answers)
+            pair = [Conversation(messages, len(context), {}) for messages in turns]
+        if any(one.is_empty for one in pair):
+            self._add_empty(item, variant)
             return
-        messages, first, options = item.content
-        system = system_prompt(self._task._system, item, chat=True)
+        both = [self._turns(item, one, writer.form.system) for one in pair]
+        wholes, texts = [one.tokens[: one.spans[-1][1]] for one in both], [t.text for t in both]
+        encoded = self._encoder.fit(wholes, min(one.spans[0][0] for one in both), texts, chat=True)
+        self._add_fitted(item, variant, encoded, tuple(texts))
+
+    def _turns(self, item: Item, conversation: Conversation, system: str | None) -> Turns:
+        self._encoder.require_causal("a sequence on its own")
+        messages, first, options = conversation
+        system = system_prompt(system, item, chat=True)
         if system and messages[0]["role"] != "system":
             messages, first = [{"role": "system", "content": system}, *messages], first + 1
         template = self._encoder.chat
         template = dataclasses.replace(template, options={**template.options, **options})
-        tokens, spans, text = template.turns(messages, first)
+        return template.turns(messages, first)
+
+    def _add_conversation(self, item: Item) -> None:
+        if item.content.is_empty:
+            self._add_empty(item, None)
+            return
+        tokens, spans, text = self._turns(item, item.content, self._task._system)
         labels = np.full_like(tokens, UNSCORED)
         for start, end in spans:
             labels[start:end] = tokens[start:end]

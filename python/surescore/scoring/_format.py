@@ -70,6 +70,8 @@ _OPTIONS = [field.name for field in dataclasses.fields(PromptFormat)]
 
 
 def default_template(kind: Kind, *, letters: bool) -> str:
+    if kind in ("generation", "preference"):
+        return "{question}"
     if kind != "multiple_choice":
         return "{context}"
     return "{question}\n{options}\nAnswer:" if letters else "{question}"

@@ -15,9 +15,24 @@ import numpy as np
 from surescore._base.checks import choice
 from surescore._base.errors import InputError, SurescoreWarning
 from surescore.scoring._source import Record, look_up, parse_list
-from surescore.scoring._training_data import SEQUENCE_FIELDS, parse_conversation, parse_sequences
+from surescore.scoring._training_data import (
+    SEQUENCE_FIELDS,
+    Question,
+    is_chat,
+    parse_conversation,
+    parse_pair,
+    parse_sequences,
+)
 
-Kind = Literal["documents", "continuation", "multiple_choice", "tokens", "conversations"]
+Kind = Literal[
+    "documents",
+    "continuation",
+    "multiple_choice",
+    "tokens",
+    "conversations",
+    "generation",
+    "preference",
+]
 Fields = Mapping[str, str | Sequence[str] | None]
 
 # Each role, and the fields that play it unless the task maps it to another.
@@ -31,6 +46,8 @@ ROLES = {
     "input_ids": ("input_ids",),
     "labels": ("labels",),
     "messages": ("messages", "conversations"),
+    "chosen": ("chosen",),
+    "rejected": ("rejected",),
     "id": ("id",),
     "cluster": ("cluster",),
     "group": ("group",),
@@ -41,6 +58,7 @@ _KIND_BY_ROLE: dict[str, Kind] = {
     "text": "documents",
     "input_ids": "tokens",
     "messages": "conversations",
+    "chosen": "preference",
 }
 # As fine-tuning libraries name them. They serve where no other field says what the task is.
 _PROMPT_AND_COMPLETION = {"context": "prompt", "continuation": "completion"}
@@ -50,8 +68,19 @@ _ROLES_OF_KIND = {
     "multiple_choice": ("question", "choices", "answer"),
     "tokens": ("input_ids", "labels"),
     "conversations": ("messages", "context", "continuation"),
+    "generation": ("question", "messages", "answer"),
+    "preference": ("question", "chosen", "rejected"),
 }
+_FINAL_NUMBER = re.compile(r"\n#### -?[\d,.]+\s*\Z")  # As GSM8K ends its worked answers.
 _LETTERS = {letter: index for index, letter in enumerate(string.ascii_uppercase)}
+
+
+class UnsuitedError(InputError):
+    """Some `options` are for another kind of task."""
+
+    def __init__(self, message: str, options: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.options = options
 
 
 @dataclass(frozen=True)
@@ -63,7 +92,7 @@ class Item:
         answer: The index of the right target.
         values: What a template can name: the record's fields, and its question or context.
         content_hash: Equal for equal content, whatever the prompt format.
-        content: The tokens or the conversation, in a task of that kind.
+        content: The tokens, the conversations or the `Question`, in a task of that kind.
         benchmark: Its name, where that is not the task's.
         weight: How much the item counts in an estimate, if not all count alike.
     """
@@ -95,13 +124,24 @@ def field_names(fields: Fields) -> list[str]:
 class ItemParser:
     """Checks a task's records, some at a time. The `first` of them decide the kind of task."""
 
-    def __init__(self, first: Sequence[Record], fields: Fields) -> None:
+    def __init__(self, first: Sequence[Record], fields: Fields, grader: object = None) -> None:
         if not first:
             raise InputError("the task has no items")
         self._fields, self._roles = fields, _assign_roles(first, fields)
         if not self._roles.keys() & _KIND_BY_ROLE and _is_present("completion", first):
             self._roles = {**_PROMPT_AND_COMPLETION, **self._roles}
-        self.kind = _find_kind(first, self._roles, fields)
+        self.kind: Kind = "generation"
+        self.grader: Any = grader
+        if grader is None and not self._roles.keys() & _KIND_BY_ROLE:
+            answers = (str(self._value("answer", record)) for record in first)
+            self.grader = "number" if all(map(_FINAL_NUMBER.search, answers)) else None
+        if self.grader is None:
+            self.kind = _find_kind(first, self._roles, fields)
+        elif not callable(self.grader):
+            _require_gradable(first[0], self._roles)
+        is_asked = self.kind in ("generation", "preference") and "question" not in fields
+        if is_asked and _is_present("prompt", first):
+            self._roles = {"question": "prompt", **self._roles}
         self.ignores_ids = self.kind == "documents" and "input_ids" in self._roles
         self.ignores_ids &= "text" not in fields
         self.n_read, self.first_place = 0, first[0].where
@@ -150,10 +190,35 @@ class ItemParser:
             return _parse_choices(record.values, self._roles["choices"], record.where)
         if self.kind == "continuation":
             return (as_text(self._text("continuation", record), "continuation", record.where),)
+        if self.kind == "preference":
+            pair = {role: self._value(role, record) for role in ("chosen", "rejected")}
+            if not any(map(is_chat, [self._value("question", record), *pair.values()])):
+                return tuple(
+                    _filled(one, f"{role} answer", record.where) for role, one in pair.items()
+                )
         if self.kind == "documents":
             text = self._value("text", record)
             return (as_text("" if text is None else text, "text", record.where),)
         return ()
+
+    def _question(self, record: Record) -> tuple[Any, Question]:
+        """A chat is cut back to its question, since a last answer in it would leak."""
+        asked, given, chat = self._value("question", record), self._value("answer", record), None
+        if asked is None or "messages" in self._fields:
+            asked = self._value("messages", record)
+        if is_chat(asked):
+            chat = parse_conversation([asked], record)
+            if chat.messages[-1]["role"] == "assistant":
+                said = chat.messages.pop()["content"]
+                given = said if given is None else given
+            if not chat.messages:
+                raise InputError(f"{record.where}: the messages hold no question")
+            asked = chat.messages[-1]["content"]
+        listed = list(given) if isinstance(given, list | tuple | np.ndarray) else [given]
+        if callable(self.grader):  # To a function, an answer can be anything.
+            listed = [str(one) for one in listed if one is not None]
+        answers = tuple(as_text(one, "answer", record.where) for one in listed)
+        return asked, Question(record.values, answers, chat)
 
     def _item(self, number: int, record: Record, targets: tuple[str, ...], answer: int) -> Item:
         values, where = record
@@ -168,6 +233,17 @@ class ItemParser:
         elif self.kind == "conversations":
             parts = ["messages"] if "messages" in self._roles else ["context", "continuation"]
             hashed = content = parse_conversation([self._value(a, record) for a in parts], record)
+        elif self.kind == "generation":
+            asked, content = self._question(record)
+            targets = content.answers[:1] or ("",)
+            hashed = [content.chat or (values if asked is None else asked), content.answers]
+            values = values if asked is None else {**values, "question": asked}
+        elif self.kind == "preference" and not targets:
+            asked, *pair = (self._value(role, record) for role in _ROLES_OF_KIND["preference"])
+            hashed = content = parse_pair(asked, pair, record)
+        elif self.kind == "preference":  # Without a prompt, each text begins with its own.
+            hashed = self._value("question", record) or ""
+            values = {**values, "question": hashed}
         elif self.kind != "documents":
             role = "context" if self.kind == "continuation" else "question"
             prompt = (self._text if role == "context" else self._value)(role, record)
@@ -238,6 +314,21 @@ def _assign_roles(records: Sequence[Record], fields: Fields) -> dict[str, str | 
     return roles
 
 
+def _require_gradable(record: Record, roles: Fields) -> None:
+    if "choices" in roles:
+        raise UnsuitedError(
+            f"{record.where}: the answer is one of the choices, which need no grader. To have it "
+            "written all the same, give fields={'choices': None} (--field choices=)",
+            ["grader"],
+        )
+    if not roles.keys() & {"answer", "messages"}:
+        raise UnsuitedError(
+            f"{record.where}: a grader needs an 'answer'; the fields are "
+            f"{reprlib.repr(list(record.values))}. Map it with fields= (--field)",
+            ["grader"] if roles.keys() & _KIND_BY_ROLE else [],
+        )
+
+
 def _find_kind(records: Sequence[Record], roles: Fields, fields: Fields) -> Kind:
     values, where = records[0]
     for known in (fields, roles):
@@ -247,9 +338,10 @@ def _find_kind(records: Sequence[Record], roles: Fields, fields: Fields) -> Kind
                 return "conversations" if role == "continuation" and is_list else kind
     raise InputError(
         f"{where}: a task needs 'text', 'messages' or 'input_ids', or 'context' and "
-        "'continuation', or 'question', 'choices' and 'answer'; the fields are "
-        f"{reprlib.repr(list(values))}. Map them with fields= (--field), or read the file as plain "
-        "text with split= (--split)"
+        "'continuation', or 'question', 'choices' and 'answer', or 'prompt', 'chosen' and "
+        f"'rejected'; the fields are {reprlib.repr(list(values))}. Map them with fields= "
+        "(--field), have the model write each answer with grader= (--grader), or read the file as "
+        "plain text with split= (--split)"
     )
 
 

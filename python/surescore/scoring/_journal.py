@@ -24,7 +24,7 @@ from surescore.results import Results
 from surescore.scoring._requests import TOKEN_SCORE, TokenScores
 
 _ROUNDS_PER_PART = 2**32
-_BYTE = np.dtype([("byte", np.uint8)])
+BYTE = np.dtype([("byte", np.uint8)])
 
 
 class _InUseError(InputError):
@@ -79,14 +79,14 @@ class Journal:
     def tables(self) -> list[Results]:
         """Return what the output holds, if it exists, and then each table appended since."""
         found = read_output(self._path.with_suffix(""))
-        appended = (pa.BufferReader(one.tobytes()) for one in self.finished(_BYTE).values())
+        appended = (pa.BufferReader(one.tobytes()) for one in self.finished(BYTE).values())
         return found + [Results(pq.ParquetFile(one).read()) for one in appended]
 
     def append(self, results: Results) -> None:
         pq.write_table(results.to_arrow(), sink := pa.BufferOutputStream(), compression="zstd")
         with self._explaining():
             (last,) = self._database.execute("SELECT max(number) FROM rounds").fetchone()
-        self.save((last or 0) + 1, np.frombuffer(sink.getvalue(), _BYTE))
+        self.save((last or 0) + 1, np.frombuffer(sink.getvalue(), BYTE))
 
     def finish(self, results: Results) -> None:
         """Write the output, which then holds all the work."""

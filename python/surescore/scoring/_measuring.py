@@ -24,9 +24,10 @@ def measure(targets: Tokens, logits: Tensor, reference: Tensor | None = None) ->
     parts = [np.empty(0, PAIRED_TOKEN_SCORE)]
     for start in range(0, len(targets), step):
         rows = slice(start, start + step)
-        q = own(rows)
+        p, q = theirs(rows), own(rows)
         scores = _score(targets[rows], q, PAIRED_TOKEN_SCORE)
-        p, q = theirs(rows).to(q.device)[:, :width], q[:, :width]
+        scores["reference"] = _score(targets[rows], p, TOKEN_SCORE)
+        p, q = p.to(q.device)[:, :width], q[:, :width]
         scores["kl"] = token_kl(p, q).cpu().numpy()
         scores["agrees"] = (p.argmax(1) == q.argmax(1)).cpu().numpy()
         parts.append(scores)

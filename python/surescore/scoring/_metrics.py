@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from surescore.results import Metric
 from surescore.scoring._items import Kind
-from surescore.scoring._requests import TokenScores
+from surescore.scoring._requests import PAIRED_TOKEN_SCORE, TokenScores
 
 _PERPLEXITY = Metric(higher_is_better=False, aggregate="ratio", transform="exp")
 METRICS = {
@@ -16,6 +16,9 @@ METRICS = {
     "acc_norm": Metric(),
     "acc_bytes": Metric(),
     "acc_pmi": Metric(),
+    "preference_acc": Metric(bounds=(0, 1)),
+    "likelihood_acc": Metric(bounds=(0, 1)),
+    "score": Metric(),
     "logprob": Metric(),
     "choice_prob": Metric(),
     "margin": Metric(),
@@ -41,6 +44,8 @@ def metric_names(kind: Kind, *, pmi: bool) -> list[str]:
         return ["bits_per_byte", "token_perplexity", "word_perplexity", "byte_perplexity", "loss"]
     if kind == "continuation":
         return ["acc", "logprob", "perplexity", "bits_per_byte", "loss"]
+    if kind == "preference":
+        return ["preference_acc", "likelihood_acc", "margin", "logprob"]
     if kind == "tokens":
         return ["loss", "logprob", "token_perplexity"]
     if kind == "conversations":
@@ -70,6 +75,22 @@ def measure_divergence(scores: TokenScores) -> Measures:
         "kl": (float(scores["kl"].sum()), len(scores)),
         "top_token_agreement": (float(scores["agrees"].sum()), len(scores)),
     }
+
+
+def measure_preference(chosen: TokenScores, rejected: TokenScores) -> Measures:
+    """With a reference, an answer's merit is its gain over that, as in DPO. A tie counts half."""
+    logprob = float(chosen["logprob"].sum())
+    margin = lead = logprob - float(rejected["logprob"].sum())
+    if chosen.dtype == PAIRED_TOKEN_SCORE:
+        ours, theirs = (float(one["reference"]["logprob"].sum()) for one in (chosen, rejected))
+        margin -= ours - theirs
+    scores = {
+        "preference_acc": np.heaviside(margin, 0.5),
+        "likelihood_acc": np.heaviside(lead, 0.5),
+        "margin": margin,
+        "logprob": logprob,
+    }
+    return {name: (float(score), None) for name, score in scores.items()}
 
 
 def measure_choices(

@@ -1,6 +1,7 @@
 """Benchmarks by name. lm-eval's definitions write the prompts and judge the answers."""
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 import json
@@ -13,6 +14,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,9 @@ import numpy as np
 from surescore._base.errors import InputError
 from surescore._base.extras import require
 from surescore.results import Metric
+from surescore.scoring._asking import Decoding
 from surescore.scoring._chat import ChatTemplate
+from surescore.scoring._grading import Graded
 from surescore.scoring._items import Item, Kind
 from surescore.scoring._metrics import METRICS, Measures
 from surescore.scoring._source import is_saved_dataset
@@ -29,6 +33,7 @@ _KINDS: dict[str, Kind] = {
     "multiple_choice": "multiple_choice",
     "loglikelihood": "continuation",
     "loglikelihood_rolling": "documents",
+    "generate_until": "generation",
 }
 _SHOTS_SEED = 1234  # lm-eval's own.
 _LETTER = re.compile(r"^\s*\(?[a-z][.):]\s")
@@ -62,6 +67,7 @@ class NamedBenchmark:
         seed: int,
         chat: bool,
         system: str | None,
+        decoding: dict[str, Any],
     ) -> None:
         require("lm-eval", "lm_eval", purpose=f"{name} is no file, and a benchmark by name")
         self._limit, self._seed, self._chat, self._system = limit, seed, chat, system
@@ -69,11 +75,15 @@ class NamedBenchmark:
         self.items: list[Item] = []
         self.metrics: dict[str, Metric] = {}
         self.left_out: set[str] = set()
+        self.decodings: dict[str, Decoding] = {}  # Of the tasks in which the model writes.
         with _calling_lm_eval(name):
             loaded = _manager(name, include_path).load([name])
             self._tasks: dict[str, Any] = loaded["tasks"]
             for task in self._tasks.values():
                 _check(task)
+                if task.OUTPUT_TYPE == "generate_until":
+                    own = Decoding.of_lm_eval(task.config.generation_kwargs, seed)
+                    self.decodings[task.task_name] = dataclasses.replace(own, **decoding)
                 if shots is not None and task.config.num_fewshot != 0:  # As lm-eval has it.
                     task.set_config("num_fewshot", shots)
             groups = [one for one in loaded["groups"].values() if one.aggregate_metric_list]
@@ -82,6 +92,9 @@ class NamedBenchmark:
                 self._add(task, next((one for one in groups if task in one.get_all_tasks()), None))
         if not self.items:
             raise InputError(f"{name} has no items")
+        if not self.metrics:
+            raise InputError(f"{name} has no metric that is a mean over items. Run it with lm-eval")
+        self.only_writes = len(self.decodings) == len(self._tasks)
         names = {item.benchmark for item in self.items}
         self.name = str(names.pop()) if len(names) == 1 else name
         self.is_one_benchmark = not names
@@ -94,8 +107,8 @@ class NamedBenchmark:
             "system": system,
         }
 
-    def arguments(self, item: Item, template: ChatTemplate) -> list[tuple[str, ...]]:
-        """Return the item's contexts with their continuations, or else its document."""
+    def arguments(self, item: Item, template: ChatTemplate) -> list[Any]:
+        """Return the item's contexts with their continuations, its document, or its prompt."""
         if self._prompts is None or (self._chat and self._prompts[0] is not template):
             self._prompts = template, self._write(template)  # All at once: shots are drawn in turn.
         return self._prompts[1][item.content]
@@ -103,13 +116,32 @@ class NamedBenchmark:
     def is_rolling(self, item: Item) -> bool:
         return bool(self._tasks[item.content[0]].OUTPUT_TYPE == "loglikelihood_rolling")
 
-    def measure(self, item: Item, answers: Sequence[Any]) -> Measures:
-        """Judge lm-eval's `answers`: pairs of log-likelihood and greediness, or one number."""
+    def repeats(self, item: Item) -> int:
+        """How many responses the task's filters take at once."""
+        return int(self._tasks[item.content[0]].config.repeats)
+
+    def grade(self, item: Item, responses: list[str]) -> Graded:
+        """Judge the `responses` under each of the task's filters. The first gives the vote."""
+        request = SimpleNamespace(resps=responses, doc=item.values, filtered_resps={})
+        try:
+            for one in self._tasks[item.content[0]]._filters:
+                one.apply([request])
+        except Exception as error:
+            raise InputError(f"{item.where}: lm-eval cannot filter it: {error!r}") from error
+        found: Measures = {}
+        for name, answer in request.filtered_resps.items():
+            found |= self.measure(item, [answer], name)
+        vote = str(next(iter(request.filtered_resps.values())))
+        return Graded(found, None if vote == "[invalid]" else vote)
+
+    def measure(self, item: Item, answers: Sequence[Any], filtered: str = "none") -> Measures:
+        """Judge lm-eval's `answers`: pairs of log-likelihood and greediness, a number or a text."""
         task = self._tasks[item.content[0]]
         try:
             judged = task.process_results(item.values, answers)
         except Exception as error:
             raise InputError(f"{item.where}: lm-eval cannot judge it: {error!r}") from error
+        judged = {_under(filtered, name): value for name, value in judged.items()}
         found: Measures = {}
         for name in judged.keys() & self.metrics.keys():
             value = judged[name]
@@ -128,12 +160,14 @@ class NamedBenchmark:
         from lm_eval.utils import handle_non_serializable, hash_string
 
         name = task.task_name
-        for metric, combine in task.aggregation().items():
+        for one, (metric, combine) in itertools.product(task._filters, task.aggregation().items()):
             if metric in (*_NATS_PER_UNIT, "perplexity"):
                 self.metrics[metric] = METRICS[metric]
             elif combine.__name__ in ("mean", "nanmean", "brier_score"):
                 direction = task.higher_is_better().get(metric) is not False
-                self.metrics.setdefault(metric, Metric(higher_is_better=direction))
+                self.metrics.setdefault(
+                    _under(one.name, metric), Metric(higher_is_better=direction)
+                )
             else:
                 self.left_out.add(metric)
         documents = list(task.doc_iterator(limit=self._limit))
@@ -158,14 +192,16 @@ class NamedBenchmark:
             self.items.append(item)
 
     def _write(self, template: ChatTemplate) -> dict[tuple[str, int], list[Any]]:
-        prompts = defaultdict(list)
+        prompts: dict[tuple[str, int], list[Any]] = defaultdict(list)
         for name, task in self._tasks.items():
             with _calling_lm_eval(name):
                 task.set_fewshot_seed(_SHOTS_SEED + self._seed)
                 shots = _Shots(task)
                 for number, values in task.doc_iterator(limit=self._limit):
                     chat: dict[str, Any] = {"apply_chat_template": self._chat}
-                    if self._chat:
+                    if self._chat and name in self.decodings:  # A server takes the messages.
+                        chat["chat_template"] = lambda turns, **_: json.dumps(turns)
+                    elif self._chat:
                         chat["chat_template"] = lambda turns, **_: template.before_answer(
                             template.prompt(turns)
                         )
@@ -178,6 +214,9 @@ class NamedBenchmark:
                         gen_prefix=task.doc_to_prefix(values),
                         **chat,
                     )
+                    if name in self.decodings:
+                        prompts[name, number] = [json.loads(context) if self._chat else context]
+                        continue
                     made = task.construct_requests(
                         values, context, metadata=(name, number, 1), **chat
                     )
@@ -219,12 +258,18 @@ class _Shots:
         return self._gists[id(values)][1]
 
 
+def _under(filtered: str, metric: str) -> str:
+    """Name a metric as `read` does in lm-eval's logs."""
+    return metric if filtered == "none" else f"{metric},{filtered}"
+
+
 def _check(task: Any) -> None:
-    name = task.task_name
-    if task.OUTPUT_TYPE not in _KINDS:
-        raise InputError(f"{name} needs generated text. Run it with lm-eval, and compare its logs")
-    if task.config.filter_list or any(getattr(task, a, 0) for a in ("MULTIMODAL", "UNSAFE_CODE")):
-        raise InputError(f"{name} needs images, sound, filters or unsafe code. Run it with lm-eval")
+    has_filters = task.config.filter_list and task.OUTPUT_TYPE != "generate_until"
+    if has_filters or any(getattr(task, name, 0) for name in ("MULTIMODAL", "UNSAFE_CODE")):
+        raise InputError(
+            f"{task.task_name} needs images, sound, filters on log-likelihoods or unsafe code. "
+            "Run it with lm-eval"
+        )
 
 
 def _manager(name: str, include_path: str | os.PathLike[str] | None) -> Any:

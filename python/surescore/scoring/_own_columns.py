@@ -17,7 +17,7 @@ _TAKEN = {
     normalise_name(name)
     for name in (
         *(*LABELS, *NUMBERS, "stderr", "n_items", "truncated"),
-        *("token_ids", "token_logprobs", "choice_logprobs"),
+        *("token_ids", "token_logprobs", "choice_logprobs", "token_kl"),
     )
 }
 

@@ -10,8 +10,9 @@ import numpy as np
 from surescore._base.errors import InputError
 from surescore.scoring._chat import Message
 from surescore.scoring._format import PromptFormat
-from surescore.scoring._items import Item, as_text
+from surescore.scoring._items import Item, Kind, as_text
 from surescore.scoring._source import look_up
+from surescore.scoring._training_data import Question
 
 _FIELD = re.compile(r"\{([\w.]+)\}")
 
@@ -51,28 +52,45 @@ def check_system_fields(template: str | None, items: Sequence[Item]) -> None:
 class PromptWriter:
     """Writes items in one format, with few-shot examples drawn from `examples`."""
 
-    def __init__(self, form: PromptFormat, examples: Sequence[Item]) -> None:
-        self.form, self._parts = form, form.parts
+    def __init__(self, form: PromptFormat, examples: Sequence[Item], kind: Kind) -> None:
+        self.form, self._parts, self._is_free = form, form.parts, kind != "multiple_choice"
         self._examples = [example for example in examples if all(example.targets)]
         self._order = np.random.default_rng(form.seed).permutation(len(self._examples))
 
     def write(self, item: Item) -> Prompt:
-        form = self.form
+        form, chat = self.form, self._is_chat(item)
         shots = []
         for example in self._draw_examples(item):
             question, answers = self.fill(example)
-            shots.append((question, self._follow(question, answers, example.answer)))
+            answer = self._follow(question, answers, example.answer, chat=chat)
+            shots.append((example, question, answer))
         context, targets = self.fill(item)
-        continuations = tuple(self._follow(context, targets, i) for i in range(len(targets)))
-        system = system_prompt(form.system, item, chat=form.chat)
-        if not form.chat:
-            parts = [*([system] if system else []), *map("".join, shots), context]
+        continuations = tuple(
+            self._follow(context, targets, at, chat=chat) for at in range(len(targets))
+        )
+        system = system_prompt(form.system, item, chat=chat)
+        if not chat:
+            parts = [*([system] if system else []), *(q + a for _, q, a in shots), context]
             return Prompt(form.separator.join(parts), targets, continuations)
-        turns = [("system", system)] if system else []
-        for question, answer in shots:
-            turns += [("user", question), ("assistant", answer)]
-        turns.append(("user", context))
-        return Prompt([{"role": a, "content": text} for a, text in turns], targets, continuations)
+        own = _turns(item, context)
+        opening: list[Message] = [{"role": "system", "content": system}] if system else []
+        turns = [own.pop(0)] if own[0]["role"] == "system" else opening
+        for example, question, answer in shots:
+            turns += [one for one in _turns(example, question) if one["role"] != "system"]
+            turns.append({"role": "assistant", "content": answer})
+        return Prompt(turns + own, targets, continuations)
+
+    def usual_stops(self, item: Item) -> tuple[str, ...]:
+        """Outside a chat, a model goes on to make up the next question. Say what begins that."""
+        if self._is_chat(item):
+            return ()
+        heading = self._parts[0][0].strip()
+        stops = [f"\n{heading}"] * bool(heading) + [self.form.separator] * bool(self.form.shots)
+        shown = [example.targets[0] for example in self._draw_examples(item)]
+        return tuple(one for one in stops if one and not any(one in text for text in shown))
+
+    def _is_chat(self, item: Item) -> bool:
+        return self.form.chat or (isinstance(item.content, Question) and bool(item.content.chat))
 
     def fill(self, item: Item) -> tuple[str, tuple[str, ...]]:
         """Return the filled template, and the targets in the item's own order."""
@@ -90,11 +108,11 @@ class PromptWriter:
                 pieces.append(as_text(look_up(values, field), what, item.where))
         return "".join(pieces), targets
 
-    def _follow(self, context: str, targets: tuple[str, ...], index: int) -> str:
+    def _follow(self, context: str, targets: tuple[str, ...], index: int, *, chat: bool) -> str:
         target, delimiter = targets[index], self.form.delimiter
         if delimiter is None:
             is_spaced = not context or context[-1].isspace() or target[:1].isspace()
-            delimiter = "" if self.form.chat or (len(targets) == 1 and is_spaced) else " "
+            delimiter = "" if chat or (is_spaced and self._is_free) else " "
         return delimiter + target
 
     def _assign_letters(self, item: Item) -> tuple[str, ...]:
@@ -136,6 +154,13 @@ class PromptWriter:
             f"{item.where}: {count} shots were asked for, and there are only {len(chosen)} "
             "examples besides this item"
         )
+
+
+def _turns(item: Item, question: str) -> list[Message]:
+    if isinstance(item.content, Question) and item.content.chat:
+        *earlier, last = item.content.chat.messages
+        return [*earlier, {**last, "content": question}]
+    return [{"role": "user", "content": question}]
 
 
 def _plain(value: object) -> str:

@@ -13,7 +13,9 @@ Tokens = NDArray[np.int32]
 
 # One entry for each scored token. The second type serves where there is a reference model.
 TOKEN_SCORE = np.dtype([("logprob", "<f8"), ("is_greedy", "?")])
-PAIRED_TOKEN_SCORE = np.dtype([*TOKEN_SCORE.descr, ("kl", "<f8"), ("agrees", "?")])
+PAIRED_TOKEN_SCORE = np.dtype(
+    [*TOKEN_SCORE.descr, ("kl", "<f8"), ("agrees", "?"), ("reference", TOKEN_SCORE)]
+)
 TokenScores = NDArray[np.void]
 
 NO_TOKENS: Tokens = np.empty(0, np.int32)
@@ -77,6 +79,15 @@ def digest_requests(requests: Iterable[Request], digest: "hashlib._Hash | None" 
         sizes = [len(tokens), n_scored, len(source)]
         digest.update(as_tokens(sizes, tokens, source, () if labels is None else labels).tobytes())
     return digest.hexdigest()
+
+
+def of_reference(scores: TokenScores) -> TokenScores:
+    """Return the paired scores that the reference would get in the model's place."""
+    own = scores.copy()
+    own["kl"], own["agrees"] = 0, True
+    for name in ("logprob", "is_greedy"):
+        own[name] = scores["reference"][name]
+    return own
 
 
 def has_nan(scores: TokenScores) -> bool:

@@ -13,8 +13,7 @@ from surescore.results import Results
 from surescore.scoring._engine import Progress, Tally
 from surescore.scoring._entries import Layout, Truncation
 from surescore.scoring._journal import Journal
-from surescore.scoring._loading import open_model
-from surescore.scoring._scorer import Scorer
+from surescore.scoring._scorer import Reference, Scorer
 from surescore.scoring._subset import take_subset
 from surescore.scoring._task import Task, TaskLike, as_task
 
@@ -54,7 +53,7 @@ def score(
     model
         A Hugging Face name, the folder of a checkpoint or a PEFT adapter, a GGUF file, a loaded
         model or a `ModuleAdapter`. Several go in a list, or in a dict that names them. They are
-        loaded one at a time.
+        loaded one at a time, and each one's responses are the drafts for the next.
     task
         A `Task`, a list of them, or a source that `Task` reads with no options.
     tokenizer
@@ -74,16 +73,16 @@ def score(
     chat_template_kwargs
         Arguments for the chat template, such as ``enable_thinking``.
     server
-        The address of an OpenAI-compatible server that has the model, and can echo a prompt with
-        its log-probabilities.
+        The address of an OpenAI-compatible server that has the model. Unless the task has a
+        grader, it must be able to echo a prompt with its log-probabilities.
     api_key
         The server's key. ``OPENAI_API_KEY`` serves only for the address in ``OPENAI_BASE_URL``.
     concurrency
         The most requests that the server has at once.
     reference
         A model with the same tokenizer. It adds the metrics ``kl``, which is KL(reference || model)
-        in nats per scored token, and ``top_token_agreement``. If it has to be loaded, it takes
-        only `device` and `trust_remote_code` of the options.
+        in nats per scored token, and ``top_token_agreement``. Its own scores are kept too. If it
+        has to be loaded, it takes only `device` and `trust_remote_code` of the options.
     subset
         A file with the columns ``benchmark``, ``item`` and ``weight``, as `sweep` writes it. Only
         those items are scored, and their weights make the estimate one of the whole task's score.
@@ -100,10 +99,11 @@ def score(
     bos_per_window
         Begin every window of a document with BOS, and not only the first.
     batch_tokens
-        The token budget of a batch. It is halved whenever memory runs out.
+        The most tokens in a pass. While responses are written, their prompts and limits add up to
+        at most 64 times that. It is halved whenever memory runs out.
     per_token
         Add ``token_ids`` and ``token_logprobs`` to the rows of the primary metric, and for
-        multiple choice ``choice_logprobs``.
+        multiple choice ``choice_logprobs``. With a `reference`, ``kl`` has ``token_kl``.
     show
         First print three items as the model gets them, with the scored tokens marked.
     output
@@ -124,7 +124,7 @@ def score(
     >>> surescore.score(models, "questions.jsonl")
     Results(rows=84, items=6, models=['small', 'large'], benchmarks=['questions'], ...)
     """
-    models, tasks = _name_models(model, name), _list_tasks(task)
+    models, tasks = _name_models(model, name), list_tasks(task)
     tasks = tasks if subset is None else take_subset(tasks, subset)
     layout = Layout(truncation=truncation, stride=stride, bos_per_window=bos_per_window)
     if not any(map(layout.fits, tasks)):
@@ -150,26 +150,36 @@ def score(
         "per_token": per_token,
         **vars(layout),
     }
+    options["drafts"], reference_name = {}, None
     if reference is not None:
-        place = device if isinstance(reference, str | os.PathLike) else None
-        options["reference"] = open_model(
-            reference, device=place, trust_remote_code=trust_remote_code
+        options["reference"] = Reference.open(
+            reference, device, trust_remote_code=trust_remote_code
         )
+        is_as_loaded = dtype is None and revision is None and not model_kwargs
+        if not (is_as_loaded and any(_is_same(reference, source) for _, source in models)):
+            reference_name = options["reference"].model.name
 
     tally = Tally(progress, [sum(one._chunks.sizes) for one in tasks] * len(models))
-    parts = []
+    parts, names = [], set[str]()
     with contextlib.ExitStack() as stack:
         journal = None
         for number, (label, source) in enumerate(models):
             scorer = Scorer(source, name=label, **options)
+            names.add(scorer.runner.name)
             if output is not None and not journal:
-                identity = {"surescore": surescore.__version__, "layout": 2}
+                identity = {"surescore": surescore.__version__, "layout": 3}
                 journal = stack.enter_context(Journal.beside(output, identity))
             for index, one in enumerate(tasks):
                 for text in scorer.show(one) if show else ():
                     print(text, flush=True)
                 part = f"model {number} task {index}"
-                parts.append(scorer.score(one, progress=tally, journal=journal, part=part))
+                kept = reference_name if number == len(models) - 1 else None
+                kept = f"{kept} (reference)" if kept in names else kept
+                parts.append(
+                    scorer.score(
+                        one, progress=tally, journal=journal, part=part, reference_name=kept
+                    )
+                )
                 tally.next_part()
             del scorer  # Before the next is loaded.
         results = Results.concat(parts)
@@ -194,6 +204,11 @@ def _name_models(model: Any, name: str | None) -> list[tuple[str | None, Any]]:
     return models
 
 
+def _is_same(first: Any, second: Any) -> bool:
+    are_paths = all(isinstance(one, str | os.PathLike) for one in (first, second))
+    return Path(first) == Path(second) if are_paths else first is second
+
+
 def _check_paths(models: Sequence[tuple[str | None, Any]]) -> None:
     """Find a mistyped folder before hours go into the models ahead of it."""
     for _, source in models[1:]:
@@ -202,7 +217,7 @@ def _check_paths(models: Sequence[tuple[str | None, Any]]) -> None:
             raise InputError(f"cannot load a model from {source}: it is not a folder")
 
 
-def _list_tasks(task: TaskLike) -> list[Task]:
+def list_tasks(task: TaskLike) -> list[Task]:
     if isinstance(task, list | tuple) and any(isinstance(one, Task) for one in task):
         tasks = [as_task(one) for one in task]
         _require_distinct("tasks", [one.name for one in tasks])

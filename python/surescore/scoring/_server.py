@@ -1,10 +1,10 @@
-"""A model behind an OpenAI-compatible server that returns the log-probabilities of a prompt."""
+"""A model behind an OpenAI-compatible server, which scores a prompt or writes a response."""
 
 import contextlib
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.pool import ThreadPool
 from typing import Any
 
@@ -13,6 +13,7 @@ import urllib3
 
 from surescore._base.checks import check_text, whole_number
 from surescore._base.errors import InputError
+from surescore.scoring._asking import Ask, Response, stream_of
 from surescore.scoring._engine import Report
 from surescore.scoring._requests import TOKEN_SCORE, Request, TokenScores
 
@@ -35,6 +36,8 @@ _FLOOR = -9999  # vLLM's number for minus infinity.
 _LEAST_TOP, _MOST_TOP = -16, 1e-3
 # In nats per token. It allows for batching, which moves the scores of a server in half precision.
 _DRIFT, _N_RECHECKED = 0.02, 4
+_MOST_STOPS = 4  # OpenAI takes no more. The response is cut at any others here.
+_ECHO = "the log-probabilities of a prompt, as vLLM does when asked to echo it"
 
 
 class Server:
@@ -59,6 +62,7 @@ class Server:
         self._key, self._was_interrupted = key.strip(), False
         self._sample: tuple[list[Request], list[TokenScores]] | None = None
         self.name = check_text("the model's name", name or model)
+        self._limit_name = "max_tokens"
         self.batch_tokens = 4096  # It sets how often work is saved.
         with urllib3.PoolManager(maxsize=self._concurrency) as self._pool:
             listing = self._call("GET", "models")
@@ -107,6 +111,14 @@ class Server:
         self._sample = self._sample or (requests, scores)
         return np.concatenate(scores)
 
+    def write(self, asks: Sequence[Ask], done: Callable[[int, Response], None]) -> None:
+        with self.running([]):
+            answered = self._threads.imap_unordered(
+                lambda at: (at, self._respond(asks[at])), range(len(asks))
+            )
+            for number, response in answered:
+                done(number, response)
+
     def require_same(self, requests: Sequence[Request], saved: Sequence[TokenScores]) -> None:
         """Score a few requests again, since a server's weights are known by nothing else."""
         picks = np.unique(np.linspace(0, len(requests) - 1, _N_RECHECKED).astype(int)).tolist()
@@ -151,6 +163,40 @@ class Server:
         logprob = np.where(own <= _FLOOR, -np.inf, own)
         return np.array(list(zip(logprob, own >= best, strict=True)), TOKEN_SCORE)
 
+    def _respond(self, ask: Ask) -> Response:
+        how, body = ask.how, {"model": self._asked_for, **ask.prompt, **ask.how.options}
+        options, is_chat = dict(body.pop("options", {})), "messages" in body
+        optional = {
+            "stop": list(how.stop[:_MOST_STOPS]),
+            "top_p": how.top_p < 1 and how.top_p,
+            "top_k": how.top_k,
+            "seed": how.temperature and stream_of(how.seed, ask.stream) % (2**31 - 1) + 1,
+            "tools": options.pop("tools", None),
+            "chat_template_kwargs": options,
+        }
+        body |= {name: value for name, value in optional.items() if value}
+        if is_chat and body["messages"][-1]["role"] == "assistant":
+            body |= {"continue_final_message": True, "add_generation_prompt": False}
+        limit = self._limit_name if is_chat else "max_tokens"
+        body |= {limit: how.most, "temperature": how.temperature}
+        try:
+            answer = self._call("POST", "chat/" * is_chat + "completions", json=body)
+        except InputError as error:
+            if is_chat and limit == "max_tokens" and "max_completion_tokens" in str(error):
+                self._limit_name = "max_completion_tokens"  # OpenAI's newer models take only this.
+                return self._respond(ask)
+            hint = " If it takes only chats, give chat=True (--chat)." * (not is_chat)
+            raise InputError(f"{error}{hint}") from None
+        with self._reading("a completion"):
+            choice = answer["choices"][0]
+            whole = (choice["message"].get("content") or "") if is_chat else choice["text"]
+            text = how.before_stop(whole.encode(errors="replace").decode())
+            n_tokens = (answer.get("usage") or {}).get("completion_tokens")
+            is_cut_off = choice.get("finish_reason") == "length" and len(text) == len(whole)
+            if choice.get("finish_reason") in ("abort", "error"):
+                raise OSError(f"{self._url} gave up on a response")
+        return Response(text, [], n_tokens if isinstance(n_tokens, int) else None, is_cut_off)
+
     def _call(self, method: str, path: str, **content: Any) -> Any:
         url = f"{self._url}/{path}"
         headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
@@ -178,17 +224,16 @@ class Server:
                 hint = " The address of such a server usually ends in /v1."
             problem = OSError if response.status in _RETRIES.status_forcelist else InputError
             raise problem(f"{url} answered with status {response.status}: {said[:300]}.{hint}")
-        with self._reading():
+        with self._reading("JSON"):
             return json.loads(response.data)
 
     @contextlib.contextmanager
-    def _reading(self) -> Iterator[None]:
+    def _reading(self, wanted: str = _ECHO) -> Iterator[None]:
         try:
             yield
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise InputError(
-                f"{self._url} does not answer with the log-probabilities of a prompt, as vLLM "
-                f"does when asked to echo it ({type(error).__name__}: {error})"
+                f"{self._url} does not answer with {wanted} ({type(error).__name__}: {error})"
             ) from None
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +17,19 @@ _MOST_CHARACTERS = 2000  # Of a run of scored or unscored tokens.
 
 def show_entries(chunk: Entries, encoder: Encoder, title: str) -> Iterator[str]:
     for entry in chunk.entries:
+        if entry.attempt:
+            continue
         requests = chunk.requests[entry.span]
         variant = f", variant {entry.variant}" if entry.variant else ""
         n_scored = sum(request.n_scored for request in requests)
         what = f"{counted(n_scored, 'token')} scored, within ⟦ ⟧"
         what = what if requests else "not scored, since it is empty or does not fit"
+        asks = chunk.asks[entry.asked][:1] if entry.asked else []
+        for ask in asks:
+            what = f"up to {counted(ask.how.most, 'token')} written at ⟦ ⟧"
+            what += f", until {' or '.join(map(repr, ask.how.stop))}" * bool(ask.how.stop)
         lines, before = [f"--- {title}, item {entry.item.id}{variant}: {what}"], None
+        lines += [_prompt(ask.prompt, encoder) + "⟦⟧" for ask in asks]
         for request in requests[:_MOST_REQUESTS]:
             context, mark, rest = _marked(request, encoder).partition("⟦")
             lines.append(("..." if context == before else context) + mark + rest)
@@ -29,6 +37,13 @@ def show_entries(chunk: Entries, encoder: Encoder, title: str) -> Iterator[str]:
         if len(requests) > _MOST_REQUESTS:
             lines.append(f"(and {len(requests) - _MOST_REQUESTS:,} more sequences)")
         yield "\n".join(map(printable, "\n".join(lines).split("\n"))) + "\n"
+
+
+def _prompt(prompt: Any, encoder: Encoder) -> str:
+    if not isinstance(prompt, dict):
+        return encoder.decode(prompt.tolist()) if encoder.decode else str(prompt)
+    turns = (f"{one['role']}: {one['content']}\n" for one in prompt.get("messages", ()))
+    return str(prompt.get("prompt", "")) + "".join(turns)
 
 
 def _marked(request: Request, encoder: Encoder) -> str:

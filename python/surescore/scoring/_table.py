@@ -11,15 +11,18 @@ import pyarrow as pa
 import surescore
 from surescore.results import Results
 from surescore.results._table import stack
-from surescore.scoring._entries import Entries, Entry
+from surescore.scoring._asking import Response
+from surescore.scoring._entries import Entries, Entry, digest_chunks
+from surescore.scoring._grading import Graded, grade, majority
 from surescore.scoring._metrics import (
     REFERENCE_METRICS,
     Measures,
     measure_choices,
     measure_divergence,
+    measure_preference,
     measure_text,
 )
-from surescore.scoring._requests import NO_TOKENS, TokenScores, as_tokens, digest_requests, has_nan
+from surescore.scoring._requests import NO_TOKENS, TokenScores, as_tokens, has_nan
 from surescore.scoring._task import Task
 
 _NOTICES = {
@@ -29,7 +32,8 @@ _NOTICES = {
     "empty": "have no score, because their response is empty",
     "merged": "have a token that spans context and continuation; it is scored with the latter",
     "double_spaced": "have a context that ends in a space, and then a space as the delimiter",
-    "failed": "have no score, because the model gave NaN or they have no tokens",
+    "failed": "have no score, because the model gave NaN or they have no tokens or grade",
+    "cut_off": "were cut off by max_new_tokens, and graded as they stood",
 }
 
 
@@ -46,12 +50,32 @@ class Table:
         self._counts: Counter[str] = Counter()
         self._digest, self._n_entries = hashlib.sha256(), 0
 
-    def add(self, chunk: Entries, scores: Sequence[TokenScores]) -> None:
+    def add(
+        self,
+        chunk: Entries,
+        scores: Sequence[TokenScores],
+        responses: Sequence[Response] = (),
+        along: Sequence[TokenScores] = (),
+    ) -> None:
+        """`along` has the paired scores of the reference's response to each ask."""
         entries = chunk.entries
-        measures = [self._measure(entry, scores[entry.span]) for entry in entries]
+        graded = [
+            self._grade(entry, responses[entry.asked])
+            if entry.asked
+            else Graded(self._measure(entry, scores[entry.span]))
+            for entry in entries
+        ]
+        measures = [dict(one.measures) for one in graded]
         self._counts.update(chunk.counts, unscored=sum(not found for found in measures))
+        paired = [
+            self._paired(entry, scores, along) if found else None
+            for entry, found in zip(entries, measures, strict=True)
+        ]
+        for found, tokens in zip(measures, paired, strict=True):
+            found |= {} if tokens is None else measure_divergence(tokens)
+        written = self._responses(entries, responses) if chunk.asks else {}
         self._n_entries += len(entries)
-        digest_requests(chunk.requests, self._digest)
+        digest_chunks([chunk], self._digest)
         items = [entry.item for entry in entries]
         labels = _filled(
             {
@@ -67,24 +91,38 @@ class Table:
             }
         )
         own = self._task._columns.of(items)
+        own = {f"task_{name}" if name in written else name: one for name, one in own.items()}
         for number, (metric, blocks) in enumerate(self._blocks.items()):
+            is_vote = metric == self._task._vote
+            scored = self._votes(entries, graded) if is_vote else measures
             cells = [
-                _weighted(found.get(metric), item.weight)
-                for found, item in zip(measures, items, strict=True)
+                _weighted(one.get(metric), item.weight)
+                for one, item in zip(scored, items, strict=True)
             ]
             values, weights = zip(*cells, strict=True)
             columns = labels | _filled({"metric": [metric] * len(items), "weight": weights})
+            if not is_vote:
+                columns |= {"run": written["run"]} if "run" in written else {}
+                columns |= {} if metric in REFERENCE_METRICS else written
             if self._per_token and not number:
-                columns |= _filled(self._tokens(chunk, scores))
+                columns |= _filled(self._tokens(chunk, scores, responses))
+            if self._per_token and metric == "kl":
+                columns |= _filled(
+                    {"token_kl": [t if t is None else t["kl"].copy() for t in paired]}
+                )
             block = pa.table(columns | {"score": pa.array(values, pa.float64())} | own)
-            if self._task._named:  # The tasks of a group need not all have the same metrics.
-                block = block.filter(pa.array([metric in found or not found for found in measures]))
+            if is_vote:
+                block = block.filter(pa.array([bool(e.asked) and not e.attempt for e in entries]))
+            elif self._task._named:  # The tasks of a group need not all have the same metrics.
+                block = block.filter(pa.array([metric in one or not one for one in measures]))
             blocks.append(block)
 
     def results(self, model: Mapping[str, Any], settings: Mapping[str, Any]) -> Results:
         """Return the table. Its record has a warning for items that need care."""
         task, found = self._task, self._counts
         counts = {name: found[name] for name in _NOTICES}
+        if "generation" not in task._settings:
+            del counts["cut_off"]
         counts["failed"] = found["unscored"] - found["skipped"] - found["empty"]
         notices = _count_notices(counts, self._n_entries, settings)
         if task._named and (left_out := ", ".join(sorted(task._named.left_out))):
@@ -114,19 +152,67 @@ class Table:
         elif task.kind == "multiple_choice":
             logprobs, priors = np.split(np.array(totals), [len(entry.targets)])
             found = measure_choices(entry.targets, entry.item.answer, logprobs, priors)
-            scores = scores[: len(entry.targets)]
+        elif task.kind == "preference":
+            found = measure_preference(*scores)
         else:
             n_tokens = sum(map(len, scores))
             found = measure_text(entry.targets[0], sum(totals), n_tokens, is_greedy=all(is_greedy))
-        return found | (measure_divergence(np.concatenate(scores)) if self._is_paired else {})
+        return found
 
-    def _tokens(self, chunk: Entries, scores: Sequence[TokenScores]) -> dict[str, list[Any]]:
+    def _grade(self, entry: Entry, responses: Sequence[Response]) -> Graded:
+        texts = [one.text for one in responses if one.text is not None]
+        if not texts or len(texts) < len(responses):
+            return Graded({})
+        self._counts["cut_off"] += any(one.is_cut_off for one in responses)
+        if self._task._named:
+            return self._task._named.grade(entry.item, texts)
+        return grade(self._task._grader, texts[0], entry.item)
+
+    def _votes(self, entries: Sequence[Entry], graded: Sequence[Graded]) -> list[Measures]:
+        """Give the majority's score to each item's first attempt, which the others follow."""
+        task, found = self._task, list[Measures]()
+        for at, entry in enumerate(entries):
+            attempts = graded[at : at + task._attempts] if not entry.attempt else []
+            score = majority(attempts, task.metrics[0])
+            found.append({} if score is None else {str(task._vote): (score, None)})
+        return found
+
+    def _paired(
+        self, entry: Entry, scores: Sequence[TokenScores], along: Sequence[TokenScores]
+    ) -> TokenScores | None:
+        """Return the tokens on which the model is held against the reference."""
+        parts = along[entry.asked] if entry.asked else scores[entry.span]
+        parts = parts[: len(entry.targets)] if self._task._pmi else parts
+        return np.concatenate(parts) if self._is_paired and any(len(one) for one in parts) else None
+
+    def _responses(
+        self, entries: Sequence[Entry], responses: Sequence[Response]
+    ) -> dict[str, pa.Array]:
+        nothing = Response(None, [], None, False)
+        firsts = [next(iter(responses[one.asked or slice(0)]), nothing) for one in entries]
+        found = {
+            "response": pa.array([one.text for one in firsts], pa.string()),
+            "response_tokens": pa.array([one.n_tokens for one in firsts], pa.int64()),
+            "cut_off": pa.array(
+                [None if r.text is None else r.is_cut_off for r in firsts], pa.bool_()
+            ),
+        }
+        runs = pa.array([str(entry.attempt + 1) for entry in entries])
+        return found | ({"run": runs} if self._task._attempts > 1 else {})
+
+    def _tokens(
+        self, chunk: Entries, scores: Sequence[TokenScores], responses: Sequence[Response]
+    ) -> dict[str, list[Any]]:
         """Each item's scored tokens, or those of its right choice, and every choice's total."""
-        rows = []
+        rows: list[tuple[Any, Any, Any]] = []
         for entry in chunk.entries:
+            if entry.asked:
+                written = (one.tokens for one in responses[entry.asked][:1])
+                rows.append((as_tokens(NO_TOKENS, *written), None, None))
+                continue
             indices = range(entry.span.start, entry.span.stop)
             totals = None
-            if self._task.kind == "multiple_choice":
+            if self._task.kind in ("multiple_choice", "preference"):
                 totals = [scores[i]["logprob"].sum() for i in indices]
                 if not self._task._named:  # Which of its choices is right, only lm-eval knows.
                     totals = totals[: len(entry.targets)]
@@ -147,6 +233,7 @@ def joined(parts: Sequence[Results]) -> Results:
             task["n_items"] += record["task"]["n_items"]
             counts = {name: n + record["counts"][name] for name, n in first["counts"].items()}
             n_entries = task["n_items"] * max(len(task.get("formats") or ()), 1)
+            n_entries *= task.get("generation", {}).get("attempts", 1)
             notices = _count_notices(counts, n_entries, first["settings"])
             first.update(counts=counts, warnings=[f"{task['name']}: {one}" for one in notices])
     table = found.to_arrow().replace_schema_metadata()
@@ -155,7 +242,8 @@ def joined(parts: Sequence[Results]) -> Results:
 
 def _count_notices(counts: Mapping[str, int], total: int, settings: Mapping[str, Any]) -> list[str]:
     return [
-        f"{count:,} of {total:,} items " + _NOTICES[name].format(limit=settings["max_length"])
+        f"{count:,} of {total:,} {'responses' if 'cut_off' in counts else 'items'} "
+        + _NOTICES[name].format(limit=settings["max_length"])
         for name, count in counts.items()
         if count
     ]

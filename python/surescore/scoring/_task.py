@@ -2,7 +2,9 @@
 
 import copy
 import dataclasses
+import hashlib
 import itertools
+import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,22 +16,38 @@ from surescore._base.checks import check_text, choice, whole_number
 from surescore._base.errors import InputError
 from surescore.results import Metric
 from surescore.results._known import known_bounds
+from surescore.scoring._asking import Decoding, checked_decoding
 from surescore.scoring._chunks import Chunks, in_chunks
 from surescore.scoring._format import PromptFormat, Variants, default_template, expand_variants
-from surescore.scoring._items import Fields, Item, ItemParser, field_names
+from surescore.scoring._grading import (
+    Grader,
+    check_answers,
+    check_grader,
+    describe_grader,
+    metric_of,
+)
+from surescore.scoring._items import Fields, Item, ItemParser, UnsuitedError, field_names
 from surescore.scoring._metrics import METRICS, metric_names
 from surescore.scoring._named import NamedBenchmark, is_name
 from surescore.scoring._own_columns import OwnColumns
 from surescore.scoring._prompts import PromptWriter, check_system_fields
 from surescore.scoring._source import Record, Source, Split, read_records, source_name
 
+_MOST_ATTEMPTS = 10_000
+_FOR_WRITING = ("max_new_tokens", "stop", "temperature", "top_p", "attempts")
+_OWN_PROMPT = (
+    *("template", "delimiter", "separator", "case", "letters", "shuffle_choices", "examples"),
+    *("redraw_shots", "pmi", "variants"),
+)
+
 
 class Task:
     """What to score: your own items, or a benchmark that lm-eval defines.
 
     The fields of your own items decide the kind of task: ``text``; ``context`` and
-    ``continuation``; ``question``, ``choices`` and ``answer``; ``messages``; or ``input_ids``.
-    ``id``, ``cluster`` and ``group`` are optional in all of them.
+    ``continuation``; ``question``, ``choices`` and ``answer``; ``prompt``, ``chosen`` and
+    ``rejected``; ``messages``; or ``input_ids``. With a `grader`, the model writes its answer to a
+    ``question``, a ``prompt`` or ``messages``. ``id``, ``cluster`` and ``group`` are optional.
 
     Parameters
     ----------
@@ -67,7 +85,7 @@ class Task:
     redraw_shots
         Draw examples for each item anew. This is slower: no prefix is shared.
     seed
-        The seed of examples, choice order and standard variants.
+        The seed of examples, choice order, standard variants and sampling.
     chat
         Use the tokenizer's chat template, with examples as earlier turns.
     system
@@ -80,14 +98,27 @@ class Task:
         it changes, such as ``{"plain": {}, "loud": {"case": "upper"}}``.
     include_path
         A folder of your own lm-eval definitions.
+    grader
+        ``"exact"`` compares the response with the ``answer``, apart from white space around them.
+        ``"number"`` compares their last numbers, and is the default if every answer ends as
+        GSM8K's do. A function of ``(response, item)`` returns the score, or None for no score.
+    max_new_tokens
+        The most tokens in a response; by default 256. One that reaches it is counted as cut off.
+    stop
+        Texts that end a response, and are left out of it. By default, outside a chat, a new line
+        with the template's opening words, and with shots the `separator`.
+    temperature, top_p
+        How to sample. By default the temperature is 0, which is greedy.
+    attempts
+        How many responses to sample for each item. They give pass@k and a majority vote.
 
     Attributes
     ----------
     name
         The benchmark's name.
     kind
-        ``"documents"``, ``"continuation"``, ``"multiple_choice"``, ``"conversations"`` or
-        ``"tokens"``.
+        ``"documents"``, ``"continuation"``, ``"multiple_choice"``, ``"generation"``,
+        ``"preference"``, ``"conversations"`` or ``"tokens"``.
     metrics
         The names of the metrics that scoring gives, the primary one first.
 
@@ -121,11 +152,23 @@ class Task:
         pmi: bool = False,
         variants: Variants | None = None,
         include_path: str | os.PathLike[str] | None = None,
+        grader: Grader | None = None,
+        max_new_tokens: int | None = None,
+        stop: str | Sequence[str] | None = None,
+        temperature: float | None = None,
+        top_p: float | None = None,
+        attempts: int = 1,
     ) -> None:
+        if grader is not None:
+            check_grader(grader)
+        self._grader: Any = grader
+        self._attempts = whole_number("attempts", attempts, high=_MOST_ATTEMPTS)
+        self._decoding = checked_decoding(max_new_tokens, stop, temperature, top_p)
         choice("split", split, (None, *get_args(Split)))
         limit = None if limit is None else whole_number("limit", limit)
         paths = [one for one in (source, examples) if isinstance(one, str | os.PathLike)]
         self._files, self._pmi, self._system = list(map(Path, paths)), pmi, system
+        self._source = os.fspath(source) if isinstance(source, str | os.PathLike) else None
         self._chunks, self._columns = Chunks(), OwnColumns()
         self._writers: dict[str | None, PromptWriter] = {}
         self._notices: list[str] = []
@@ -145,10 +188,11 @@ class Task:
         }
         if split is None and is_name(source):
             others = (fields, template, delimiter, case, letters, shuffle_choices, examples)
-            if any((*others, redraw_shots, pmi, variants, separator != "\n\n")):
-                raise InputError(
+            if any((*others, redraw_shots, pmi, variants, grader, separator != "\n\n")):
+                raise UnsuitedError(
                     f"{source} is no file, and a benchmark by name has its own fields and prompt. "
-                    "It takes only limit, shots, seed, chat and system"
+                    "It takes only limit, shots, seed, chat, system and the options of decoding",
+                    [*_OWN_PROMPT, "fields", "grader"],
                 )
             PromptFormat(template="{context}", **options)  # It checks their types.
             self._named = NamedBenchmark(
@@ -159,6 +203,7 @@ class Task:
                 seed=seed,
                 chat=chat,
                 system=system,
+                decoding=self._decoding,
             )
             formats = self._adopt(self._named, name)
         else:
@@ -167,21 +212,63 @@ class Task:
             records = read_records(source, split=split, expected=field_names(fields))
             # Every item may be drawn as an example, so then none can be left unread.
             is_own_pool = examples is None and (shots or _sets_shots(variants))
-            parser, chunks = _parse(list(records) if is_own_pool else records, fields, limit)
-            self.kind, self.metrics = parser.kind, metric_names(parser.kind, pmi=pmi)
+            records = list(records) if is_own_pool else records
+            parser, chunks = _parse(records, fields, limit, grader)
+            self.kind, self._grader = parser.kind, parser.grader
+            self.metrics = (
+                metric_names(self.kind, pmi=pmi)
+                if self._grader is None
+                else [metric_of(self._grader)]
+            )
             forms = self._formats(template, options, variants, has_examples=examples is not None)
             pool = next(chunks) if is_own_pool else self._read_examples(examples, fields, forms)
-            self._writers = {variant: PromptWriter(form, pool) for variant, form in forms.items()}
+            self._writers = {
+                key: PromptWriter(form, pool, self.kind) for key, form in forms.items()
+            }
             is_streamed = not (is_own_pool or isinstance(records, list))
             self._take(parser, iter([pool]) if is_own_pool else chunks, limit, is_streamed)
             formats = {key or "default": dataclasses.asdict(form) for key, form in forms.items()}
         self._settings = {
             "name": self.name,
             "kind": self.kind,
-            "source": os.fspath(source) if isinstance(source, str | os.PathLike) else None,
+            "source": self._source,
             "n_items": len(self),
             "formats": formats,
         }
+        self._vote: str | None = None
+        if self._grader is not None or (self._named and self._named.decodings):
+            self._prepare_to_write()
+        elif self._decoding or self._attempts > 1:
+            raise UnsuitedError(
+                f"{self._title}: the model writes nothing in this task, so it takes none of "
+                f"{', '.join(_FOR_WRITING)}. To have it write, give a grader",
+                _FOR_WRITING,
+            )
+
+    def _prepare_to_write(self) -> None:
+        hows = self._named.decodings.values() if self._named else [Decoding(**self._decoding)]
+        if self._attempts > 1 and not all(how.temperature for how in hows):
+            raise InputError("greedy attempts would all be the same, so give a temperature above 0")
+        if self._attempts > 1 and not callable(self._grader):
+            self._vote = f"maj@{self._attempts}"
+            self.metrics.append(self._vote)
+            self._definitions = self._definitions | {self._vote: self._definitions[self.metrics[0]]}
+        answers = "".join(item.content_hash for item in self._all_items())
+        self._settings["generation"] = {
+            "grader": "lm-eval" if self._named else describe_grader(self._grader),
+            "items_sha256": hashlib.sha256(answers.encode()).hexdigest(),
+            "attempts": self._attempts,
+            "decoding": json.loads(json.dumps([dataclasses.asdict(how) for how in hows])),
+        }
+
+    @property
+    def _title(self) -> str:
+        """What a message calls it."""
+        return self._source or self.name
+
+    @property
+    def _only_writes(self) -> bool:
+        return self._named.only_writes if self._named else self.kind == "generation"
 
     def _adopt(self, named: NamedBenchmark, name: str | None) -> dict[str, Any]:
         if name and not named.is_one_benchmark:
@@ -201,14 +288,20 @@ class Task:
         has_examples: bool,
     ) -> dict[Any, PromptFormat]:
         if self._pmi and self.kind != "multiple_choice":
-            raise InputError("pmi needs a multiple-choice task")
+            raise UnsuitedError(f"{self._title}: pmi needs a multiple-choice task", ["pmi"])
+        if self.kind != "multiple_choice" and (options["letters"] or options["shuffle_choices"]):
+            problem = f"{self._title}: letters and shuffle_choices need a multiple-choice task"
+            raise UnsuitedError(problem, ["letters", "shuffle_choices"])
         usual = default_template(self.kind, letters=options["letters"])
         base = PromptFormat(template=usual if template is None else template, **options)
-        if self.kind in ("continuation", "multiple_choice"):
+        if self.kind in ("continuation", "multiple_choice", "generation", "preference"):
             return {None: base} if variants is None else expand_variants(base, variants)
         is_chat = self.kind != "conversations" and (base.chat or base.system)
         if any((template, base.delimiter, base.case, base.shots, has_examples, is_chat, variants)):
-            raise InputError(f"{self.kind} are scored as they stand, so they take no prompt")
+            raise UnsuitedError(
+                f"{self._title}: {self.kind} are scored as they stand, so they take no prompt",
+                [*_OWN_PROMPT, "shots", *(["chat", "system"] if is_chat else [])],
+            )
         return {}
 
     def _read_examples(
@@ -219,7 +312,7 @@ class Task:
         if not any(form.shots for form in forms.values()):
             raise InputError("examples were given, but no number of shots")
         records = list(read_records(examples, split=None, expected=field_names(fields)))
-        parser = ItemParser(records, fields)
+        parser = ItemParser(records, fields, self._grader)
         if parser.kind != self.kind:
             raise InputError(f"the task is {self.kind!r}, but its examples are {parser.kind!r}")
         return parser.parse(records)
@@ -236,7 +329,13 @@ class Task:
             for system in {self._system, *(one.form.system for one in self._writers.values())}:
                 check_system_fields(system, items)
             for writer, item in itertools.product(self._writers.values(), items):
-                writer.fill(item)
+                if self.kind != "preference" or item.targets:
+                    writer.fill(item)
+                elif writer.form.template != "{question}" or writer.form.shots:
+                    problem = f"{item.where}: pairs of conversations take no template or shots"
+                    raise UnsuitedError(problem, [*_OWN_PROMPT, "shots"])
+            for item in items if self._grader is not None else ():
+                check_answers(self._grader, item)
             # Prompts are planned all together where they can be, since they share their starts.
             is_cut = not (is_streamed or self._writers)
             for chunk in in_chunks(items) if is_cut else filter(None, [items]):
@@ -295,11 +394,11 @@ class Task:
 
 
 def _parse(
-    records: list[Record] | Iterator[Record], fields: Fields, limit: int | None
+    records: list[Record] | Iterator[Record], fields: Fields, limit: int | None, grader: object
 ) -> tuple[ItemParser, Iterator[list[Item]]]:
     """Parse a list at once. Parse a stream in chunks, and read no more than `limit` needs."""
     if isinstance(records, list):
-        parser = ItemParser(records, fields)
+        parser = ItemParser(records, fields, grader)
         return parser, iter([parser.parse(records)])
 
     def read(n_found: int) -> list[Record]:
@@ -314,7 +413,7 @@ def _parse(
             chunk = read(n_found)
 
     first = read(0)
-    parser = ItemParser(first, fields)
+    parser = ItemParser(first, fields, grader)
     if parser.kind == "multiple_choice":  # All the answers together decide how each is read.
         first += itertools.islice(records, limit and limit - len(first))
     return parser, parse(first)

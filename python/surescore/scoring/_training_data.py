@@ -30,6 +30,35 @@ class Conversation(NamedTuple):
         return not any(one["content"] or one.get("tool_calls") for one in own)
 
 
+class Question(NamedTuple):
+    """What a written response is graded by. If it was asked in a `chat`, that ends with it."""
+
+    record: Mapping[str, Any]
+    answers: tuple[str, ...]
+    chat: Conversation | None
+
+
+def is_chat(value: Any) -> bool:
+    found = _as_python(value) if not isinstance(value, str) or value.startswith("[{") else None
+    return isinstance(found, list) and any(isinstance(one, Mapping) for one in found)
+
+
+def parse_pair(prompt: Any, answers: list[Any], record: Record) -> list[Conversation]:
+    """Return two whole conversations. Answers that begin with the question need no `prompt`."""
+
+    def turns(value: Any, role: str) -> Any:
+        is_text = isinstance(value, str) and not is_chat(value)
+        return [{"role": role, "content": value}] if is_text else value
+
+    pair = [parse_conversation([turns(one, "assistant")], record) for one in answers]
+    if prompt is not None and all(one.messages[0]["role"] == "assistant" for one in pair):
+        parts = ([turns(prompt, "user"), one.messages] for one in pair)
+        return [parse_conversation(both, record) for both in parts]
+    pairs = zip(pair[0].messages, pair[1].messages, strict=False)
+    first = next((at for at, (a, b) in enumerate(pairs) if a != b), len(pair[0].messages) - 1)
+    return [one._replace(first=first) for one in pair]
+
+
 def parse_sequences(ids: Any, labels: Any, record: Record) -> list[tuple[Tokens, Tokens]]:
     """Return the tokens and labels of each sequence that the record packs, without padding."""
     tokens = _integers(ids, "input_ids", record)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from surescore._base.records import Record
+from surescore.results import Estimate
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -53,6 +54,10 @@ class CheckpointScore(Record):
         What needs care.
     stopped_early
         Whether scoring stopped because it was clearly worse than the best.
+    from_reference, kl
+        The paired difference from the reference, and the KL divergence from it, if there is one.
+    others
+        The same for each of the evaluator's tasks after the first.
 
     Examples
     --------
@@ -72,6 +77,9 @@ class CheckpointScore(Record):
     is_best: bool
     warnings: tuple[str, ...]
     stopped_early: bool = False
+    from_reference: Estimate | None = None
+    kl: Estimate | None = None
+    others: tuple["CheckpointScore", ...] = ()
 
     def to_logs(self) -> dict[str, float]:
         """Return the numbers under flat names, for an experiment tracker."""
@@ -85,6 +93,12 @@ class CheckpointScore(Record):
                 f"{name}_diff_p_value": best.p_value,
                 f"{name}_diff_from_step": best.step,
             }
+        extra = {f"{name}_from_reference": self.from_reference, f"{self.benchmark}_kl": self.kl}
+        for key, one in extra.items():
+            if one:
+                logs |= {key: one.estimate, f"{key}_low": one.low, f"{key}_high": one.high}
+        for other in self.others:
+            logs |= other.to_logs()
         return logs
 
     def __str__(self) -> str:
@@ -97,4 +111,8 @@ class CheckpointScore(Record):
                 f", {best.estimate:+.3g} [{best.low:+.3g}, {best.high:+.3g}] "
                 f"from step {best.step} (p = {best.p_value:.2g})"
             )
-        return text + f"; stopped after {self.n_items:,} items" * self.stopped_early
+        if gap := self.from_reference:
+            text += f", {gap.estimate:+.3g} [{gap.low:+.3g}, {gap.high:+.3g}] from the reference"
+        text += f", KL {self.kl.estimate:.3g}" if self.kl else ""
+        text += f"; stopped after {self.n_items:,} items" * self.stopped_early
+        return "\n".join([text, *map(str, self.others)])

@@ -3,44 +3,47 @@
 import dataclasses
 import functools
 import logging
-import math
 import os
 from collections.abc import Mapping
 from typing import Any
 
-import pyarrow.compute as pc
+import numpy as np
 
-from surescore._base.checks import check_text, flag, fraction, whole_number
+from surescore._base.checks import check_text, choice, flag, fraction, whole_number
 from surescore._base.errors import InputError
-from surescore.comparison import compare
 from surescore.results import Results
-from surescore.scoring._entries import Entries, Layout, Truncation
-from surescore.scoring._requests import digest_requests
-from surescore.scoring._score import check_output
-from surescore.scoring._scorer import Scorer
-from surescore.scoring._task import TaskLike, as_task
-from surescore.training._checkpoint import CheckpointScore, DifferenceFromBest
+from surescore.scoring._entries import Layout, Truncation, digest_chunks
+from surescore.scoring._score import check_output, list_tasks
+from surescore.scoring._scorer import Reference, Scorer
+from surescore.scoring._task import Task, TaskLike
+from surescore.training._checkpoint import CheckpointScore
 from surescore.training._early_stopping import score_until_behind
+from surescore.training._following import Follower, part_of
 from surescore.training._history import History
 
+_SAMPLED_WEIGHTS = 256  # Of each tensor.
 _logger = logging.getLogger("surescore")
 
 
 class Evaluator:
-    """Scores checkpoints on one task, and compares each with the best before it.
+    """Scores checkpoints on some tasks, and compares each with the best before it.
 
-    The task is tokenised once. Each call leaves the model's mode and the random state as it found
-    them. Under torch.distributed every rank must make each call: the ranks share the work, and all
-    get the same answer.
+    The tasks are tokenised once, and a checkpoint's responses are the drafts for the next one's.
+    Each call leaves the model's mode and the random state as it found them. Under
+    torch.distributed every rank must make each call: they share the work, and get the same answer.
 
     Parameters
     ----------
     task
-        A `Task`, or a source that `Task` reads with no options.
+        A `Task`, a list of them, or a source that `Task` reads with no options.
     tokenizer
         A tokenizer, or its name or folder. By default, the model's.
     metric
-        The metric to follow. By default, the task's primary one.
+        The metric to follow on the tasks that have it, or one for each of some tasks, by their
+        names. By default, each task's primary one.
+    reference
+        A model with the same tokenizer, such as the one that training began from. Each score then
+        comes with its difference from this model's, and the KL divergence. It stays in memory.
     output
         A Parquet file that holds every checkpoint's per-item scores. If it exists, its checkpoints
         count as earlier ones, so a restarted run remembers its best. Nothing in it is ever deleted.
@@ -50,7 +53,8 @@ class Evaluator:
     confidence_level
         The level of the intervals.
     stop_early
-        Score the items in random order, and stop once a checkpoint is clearly worse than the best.
+        Score the items in random order, and stop a task once a checkpoint is clearly worse than
+        its best.
     chat_template_kwargs, max_length, truncation, bos, stride, bos_per_window, batch_tokens
         As in `score`.
 
@@ -70,7 +74,8 @@ class Evaluator:
         task: TaskLike,
         *,
         tokenizer: Any = None,
-        metric: str | None = None,
+        metric: str | Mapping[str, str] | None = None,
+        reference: Any = None,
         output: str | os.PathLike[str] | None = None,
         name: str | None = None,
         confidence_level: float = 0.95,
@@ -83,36 +88,37 @@ class Evaluator:
         bos_per_window: bool = False,
         batch_tokens: int | None = None,
     ) -> None:
-        self._task = as_task(task)
-        self._metric, self._stop_early = (
-            self._task._metric(metric)[0],
-            flag("stop_early", stop_early),
-        )
-        confidence_level = fraction("confidence_level", confidence_level)
-        self._confidence_level, self._tokenizer = confidence_level, tokenizer
+        tasks = list_tasks(task)
+        self._stop_early, self._tokenizer = flag("stop_early", stop_early), tokenizer
+        self._confidence_level = fraction("confidence_level", confidence_level)
+        self._followers = [
+            Follower(one, followed, self._confidence_level)
+            for one, followed in zip(tasks, _metrics(tasks, metric), strict=True)
+        ]
         layout = Layout(truncation=truncation, stride=stride, bos_per_window=bos_per_window)
-        if not layout.fits(self._task):
+        if not any(map(layout.fits, tasks)):
             raise InputError("stride and bos_per_window apply only to documents")
         self._options: dict[str, Any] = {
             "chat_template_kwargs": chat_template_kwargs,
             "max_length": max_length,
             "bos": bos,
             "batch_tokens": batch_tokens,
+            "drafts": {},
             **vars(layout),
         }
-        self._encoded: tuple[dict[str, Any], list[Entries]] | None = None
-        self._output = None if output is None else check_output(output, self._task._files)
+        files = [file for one in tasks for file in one._files]
+        self._output = None if output is None else check_output(output, files)
         name = name if name is None else check_text("name", name)
-        self._history = History(self._output, name, self._task.name)
-        self._checkpoints = self._history.checkpoints
-        self._merits = {
-            at: self._merit(old, self._estimate(old)) for at, old in self._checkpoints.items()
-        }
+        self._history = History(self._output, name, tasks[0].name)
+        for follower in self._followers:
+            follower.recall(self._history.checkpoints)
+        self._reference = None if reference is None else Reference.open(reference, None)
+        self._reference_weights = _sample_weights(self._reference)
 
     @property
     def results(self) -> Results:
         """The newest per-item scores of each step. Each is a model named for its run and step."""
-        return Results.concat(self._checkpoints.values())
+        return Results.concat(self._history.checkpoints.values())
 
     def evaluate(
         self, model: Any, step: int, *, tokenizer: Any = None, overwrite: bool = True
@@ -134,112 +140,110 @@ class Evaluator:
         Returns
         -------
         CheckpointScore
-            The score, and its difference from the best earlier one.
+            The score, and its difference from the best earlier one, on the first task. Its
+            `others` are those of the other tasks.
         """
         step = whole_number("step", step, low=0)
         tokenizer = tokenizer if self._tokenizer is None else self._tokenizer
+        if _sample_weights(self._reference) != self._reference_weights:
+            raise InputError(
+                "the reference's weights have changed, so it is the model in training or shares "
+                "its layers. Give its name or folder, or a copy.deepcopy made before training"
+            )
         # Probed each time: a shortcut that held for the initial weights may not hold later.
         scorer = Scorer(
-            model, name=self._history.model_at(step), tokenizer=tokenizer, **self._options
+            model,
+            name=self._history.model_at(step),
+            tokenizer=tokenizer,
+            reference=self._reference,
+            **self._options,
         )
-        if self._encoded is None:
-            settings, chunks = scorer.encode(self._task)
-            self._encoded = settings, self._same_task(list(chunks))
-        score = functools.partial(scorer.score, self._task, step=step, distributed=True)
-        best, is_stopped = self._best_before(step), False
-        if best is None or not self._stop_early:
-            results = score(encoded=self._encoded)
-        else:
-            rival, alpha = self._checkpoints[best], 1 - self._confidence_level
-            results, is_stopped = score_until_behind(score, self._task, rival, self._metric, alpha)
-            record = results.provenance[0]
-            record |= {"race": True} if is_stopped else {}
-            record["task"]["tokens_sha256"] = rival.provenance[0]["task"]["tokens_sha256"]
-            table = results.to_arrow().replace_schema_metadata()
-            results = Results(table, metrics=results.metrics, provenance=record)
-
-        found = dataclasses.replace(self._summarise(results, step, best), stopped_early=is_stopped)
-        is_recorded = overwrite or all(at < step for at in self._checkpoints)
-        if is_recorded:
-            self._history.record(step, results, is_writer=_is_first_rank())
-            self._merits[step] = self._merit(results, found.estimate)
+        if any(one.encoded is None for one in self._followers):
+            self._encode(scorer)
+        parts, found = [], []
+        for follower in self._followers:
+            results, is_stopped = self._score(scorer, follower, step)
+            summary = follower.summarise(results, step)
+            found.append(dataclasses.replace(summary, stopped_early=is_stopped))
+            parts.append(results)
+        self._record_reference()
+        if overwrite or all(at is None or at < step for at in self._history.checkpoints):
+            self._history.record(step, Results.concat(parts), is_writer=_is_first_rank())
+            for follower, results, summary in zip(self._followers, parts, found, strict=True):
+                follower.add(step, results, summary.estimate)
+        whole = dataclasses.replace(found[0], others=tuple(found[1:]))
         if _is_first_rank():
-            _logger.info("%s", found)
-        return found
+            _logger.info("%s", whole)
+        return whole
 
-    def _best_before(self, step: int) -> int | None:
-        steps = [at for at, old in self._merits.items() if at < step and not math.isnan(old[1])]
-        return max(sorted(steps), key=self._merits.__getitem__, default=None)
-
-    def _merit(self, results: Results, estimate: float) -> tuple[int, float]:
-        """A model that gives NaN on some items must not win on the rest."""
-        sign = 1 if self._task._metric(self._metric)[1].higher_is_better else -1
-        return self._count_scores(results), sign * estimate
-
-    def _summarise(self, results: Results, step: int, best: int | None) -> CheckpointScore:
-        found = CheckpointScore(
-            benchmark=self._task.name,
-            metric=self._metric,
-            step=step,
-            n_items=0,
-            estimate=math.nan,
-            low=math.nan,
-            high=math.nan,
-            from_best=None,
-            is_best=False,
-            warnings=tuple(results.provenance[0]["warnings"]),
+    def _score(self, scorer: Scorer, follower: Follower, step: int) -> tuple[Results, bool]:
+        """Also say whether it stopped early."""
+        score = functools.partial(scorer.score, follower.task, step=step, distributed=True)
+        if self._reference and follower.reference is None:
+            name = self._history.model_at(None)
+            both = score(encoded=follower.encoded, reference_name=name)
+            follower.reference = part_of(both, "model", name)
+            return part_of(both, "model", scorer.runner.name) or both, False
+        if not self._stop_early or (best := follower.best_before(step)) is None:
+            return score(encoded=follower.encoded), False
+        rival, alpha = follower.checkpoints[best], 1 - self._confidence_level
+        results, is_stopped = score_until_behind(
+            score, follower.task, rival, follower.metric, alpha
         )
-        if not self._count_scores(
-            results
-        ):  # A model that has diverged must not stop its training run.
-            return found
-        comparison = compare(
-            results if best is None else Results.concat([results, self._checkpoints[best]]),
-            metric=self._metric,
-            baseline=None if best is None else self._history.model_at(best),
-            confidence_level=self._confidence_level,
-        )
-        (benchmark,) = comparison.benchmarks
-        own = next(row for row in benchmark.models if row.model == self._history.model_at(step))
-        from_best = None
-        if best is not None and benchmark.pairs:
-            (pair,) = benchmark.pairs
-            from_best = DifferenceFromBest(
-                step=best,
-                estimate=pair.estimate,
-                low=pair.low,
-                high=pair.high,
-                p_value=pair.p_value,
-            )
-        return dataclasses.replace(
-            found,
-            n_items=own.n_items,
-            estimate=own.estimate,
-            low=own.low,
-            high=own.high,
-            from_best=from_best,
-            is_best=best is None or self._merit(results, own.estimate) > self._merits[best],
-            warnings=found.warnings + comparison.warnings,
-        )
+        record = results.provenance[0]
+        record |= {"race": True} if is_stopped else {}
+        record["task"]["tokens_sha256"] = rival.provenance[0]["task"]["tokens_sha256"]
+        table = results.to_arrow().replace_schema_metadata()
+        return Results(table, metrics=results.metrics, provenance=record), is_stopped
 
-    def _estimate(self, results: Results) -> float:
-        if self._metric not in results.metrics or not self._count_scores(results):
-            return math.nan
-        return compare(results, metric=self._metric).benchmarks[0].models[0].estimate
+    def _record_reference(self) -> None:
+        """Keep its scores once, and again only if a restarted run finds others."""
+        if not (parts := [one.reference for one in self._followers if one.reference]):
+            return
+        results, stored = Results.concat(parts), self._history.checkpoints.get(None)
+        new, old = (one.to_arrow()["score"].to_numpy() for one in (results, stored or results))
+        if not (stored and len(new) == len(old) and np.allclose(new, old, 1e-3, 1e-3, True)):
+            self._history.record(None, results, is_writer=_is_first_rank())
 
-    def _count_scores(self, results: Results) -> int:
-        table = results.to_arrow()
-        return int(pc.count(table.filter(pc.field("metric") == self._metric)["score"]).as_py())
+    def _encode(self, scorer: Scorer) -> None:
+        """Tokenise the tasks, and refuse to go on from the scores of any others."""
+        encoded, known = [], {}
+        for follower in self._followers:
+            settings, chunks = scorer.encode(follower.task)
+            encoded.append((settings, listed := list(chunks)))
+            grading = follower.task._settings.get("generation")
+            known[follower.task.name] = digest_chunks(listed), grading
+        for results in self._history.checkpoints.values():
+            for task in (record["task"] for record in results.provenance):
+                if known.get(task["name"]) != (task["tokens_sha256"], task.get("generation")):
+                    raise InputError(
+                        f"{self._output} holds scores from another task, prompt, grader or "
+                        "tokenizer. Choose another output"
+                    )
+        for follower, one in zip(self._followers, encoded, strict=True):
+            follower.encoded = one
 
-    def _same_task(self, chunks: list[Entries]) -> list[Entries]:
-        digest = digest_requests(request for chunk in chunks for request in chunk.requests)
-        for results in self._checkpoints.values():
-            if results.provenance[0]["task"]["tokens_sha256"] != digest:
-                raise InputError(
-                    f"{self._output} holds scores from another task, prompt or tokenizer. "
-                    "Choose another output"
-                )
-        return chunks
+
+def _metrics(tasks: list[Task], metric: str | Mapping[str, str] | None) -> list[str | None]:
+    if isinstance(metric, Mapping):
+        for name in metric:
+            choice("each key of metric", name, [one.name for one in tasks])
+        return [metric.get(one.name) for one in tasks]
+    is_known = any(metric in one.metrics for one in tasks)
+    return [metric if metric in one.metrics or not is_known else None for one in tasks]
+
+
+def _sample_weights(reference: Reference | None) -> list[bytes]:
+    """Enough to show that a model has been trained, at a small part of the cost of a hash."""
+    if reference is None or reference.model._is_sharded:
+        return []
+    import torch
+
+    weights = (
+        one for one in reference.model.module.parameters() if type(one) is torch.nn.Parameter
+    )
+    flat = (one.detach().flatten() for one in weights if not one.is_meta)
+    return [x[:: len(x) // _SAMPLED_WEIGHTS + 1].float().cpu().numpy().tobytes() for x in flat]
 
 
 def _is_first_rank() -> bool:

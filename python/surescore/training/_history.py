@@ -19,12 +19,15 @@ _PATIENCE = 120  # Seconds. A writer holds the file only while it saves.
 
 
 class History:
-    """`checkpoints` has the newest attempt at each step. Without a `name`, the output gives one."""
+    """`checkpoints` has the newest attempt at each step, and under None the reference's scores.
+
+    Without a `name`, the output gives one.
+    """
 
     def __init__(self, output: Path | None, name: str | None, benchmark: str) -> None:
         self._output, self._is_named = output, name is not None
         self.name: str | None = without_secrets(name)
-        self.checkpoints: dict[int, Results] = {}
+        self.checkpoints: dict[int | None, Results] = {}
         self._stored: Results | None = None
         self._stamp: object = None
         if output is None:
@@ -44,16 +47,20 @@ class History:
             rows = self._stored.to_arrow().replace_schema_metadata()
             if EARLIER_ATTEMPT in rows.column_names:
                 rows = rows.filter(rows[EARLIER_ATTEMPT].is_null()).drop_columns(EARLIER_ATTEMPT)
+            newest: dict[int | None, list[dict[str, Any]]] = {}
             for record in self._own_records():
                 if not record.get(EARLIER_ATTEMPT):
-                    own = rows.filter(pc.field("model") == self.model_at(record["step"]))
-                    found = Results(own, metrics=self._stored.metrics, provenance=record)
-                    self.checkpoints[record["step"]] = found
+                    newest.setdefault(record["step"], []).append(record)
+            for step, records in newest.items():
+                own = rows.filter(pc.field("model") == self.model_at(step))
+                found = Results(own, metrics=self._stored.metrics, provenance=records)
+                self.checkpoints[step] = found
 
-    def model_at(self, step: int) -> str:
-        return f"{self.name} step {step}" if self.name else f"step {step}"
+    def model_at(self, step: int | None) -> str:
+        label = "reference" if step is None else f"step {step}"
+        return f"{self.name} {label}" if self.name else label
 
-    def record(self, step: int, results: Results, *, is_writer: bool) -> None:
+    def record(self, step: int | None, results: Results, *, is_writer: bool) -> None:
         results = self._labelled(results)
         if self._output is not None and is_writer:
             self._save(results, self._output)
@@ -86,7 +93,7 @@ class History:
         self._stored = None
         for table in tables:
             records = table.provenance
-            if not records or any(record.get("step") is None for record in records):
+            if not records or any(r.get("step") is None and "run" not in r for r in records):
                 raise InputError(
                     f"{output} exists, and an Evaluator did not write it. Choose another output"
                 )
@@ -95,7 +102,9 @@ class History:
     def _labelled(self, results: Results) -> Results:
         """Give the run's name to new scores, or to those of a file from before runs had names."""
         rows = results.to_arrow().replace_schema_metadata()
-        rows = with_column(rows, "model", pa.array(map(self.model_at, rows["step"].to_pylist())))
+        if "step" in rows.column_names:
+            names = pa.array(map(self.model_at, rows["step"].to_pylist()))
+            rows = with_column(rows, "model", names)
         label = {"run": self.name, "is_named": self._is_named}
         records = [record | label for record in results.provenance]
         return Results(rows, metrics=results.metrics, provenance=records)
@@ -106,17 +115,19 @@ class History:
             self._stored = new
             return new
         rows, records = self._stored.to_arrow().replace_schema_metadata(), self._stored.provenance
-        [own] = new.provenance
+        own = new.provenance[0]
         if same := [r for r in records if (r["run"], r["step"]) == (own["run"], own["step"])]:
-            same[-1][EARLIER_ATTEMPT] = len(same)
+            number = 1 + max(record.get(EARLIER_ATTEMPT, 0) for record in same)
+            for record in same:
+                record.setdefault(EARLIER_ATTEMPT, number)
             is_same = pc.equal(rows["model"], new.to_arrow()["model"][0])
-            marks = pc.if_else(is_same, len(same), None)
+            marks = pc.if_else(is_same, number, None)
             if EARLIER_ATTEMPT in rows.column_names:
                 marks = pc.coalesce(rows[EARLIER_ATTEMPT], marks)
             rows = with_column(rows, EARLIER_ATTEMPT, marks)
         rows = stack([rows, new.to_arrow().replace_schema_metadata()])
         metrics = self._stored.metrics | new.metrics
-        self._stored = Results(rows, metrics=metrics, provenance=[*records, own])
+        self._stored = Results(rows, metrics=metrics, provenance=records + new.provenance)
         return self._stored
 
 

@@ -14,7 +14,7 @@ from surescore._forest._models import longest_row
 from surescore._forest._nodes import Forest
 from surescore._forest._slots import Cache, Step
 from surescore._forest._span import Past, Span
-from surescore.rollouts._products import Products
+from surescore.scoring._generation._products import Products
 from surescore.scoring._head import SelectiveHead, reproduces
 from surescore.scoring._model import unwrap
 from surescore.scoring._requests import Request, as_tokens
@@ -62,16 +62,37 @@ class Decoder(Causal):
         """Run each slot's chunk after its first `starts` tokens. Return logits for every token."""
         return self.run(Step(cache, starts, chunks))[0]
 
-    def read(self, cache: Cache, texts: Sequence[Sequence[int]]) -> None:
-        """Fill each slot from its start, a batch of tokens at a time, with next to no logits."""
+    def read(
+        self,
+        cache: Cache,
+        texts: Sequence[Sequence[int]],
+        n_common: int = 0,
+        stem: Past | None = None,
+    ) -> Past:
+        """Fill each slot from its start, a batch of tokens at a time, with next to no logits.
+
+        Return the `stem`: the keys and values of the first `n_common` tokens, which all the texts
+        have and go on from. Given to a later call, it spares reading those again.
+        """
         head, last = SelectiveHead(self.core.get_output_embeddings()), torch.tensor([-1])
         forest = Forest.of([as_tokens(text) for text in texts])
-        past: Past = []
-        for start in range(0, len(forest), self.batch_tokens):
-            stop = min(start + self.batch_tokens, len(forest))
-            span = Span(forest, start, stop, past, cache.filler(forest, start, stop))
-            head.logits(partial(self.run, span), (last, last))
-            past = span.future
+
+        def run(first: int, end: int, past: Past) -> Past:
+            for start in range(first, end, self.batch_tokens):
+                stop = min(start + self.batch_tokens, end)
+                span = Span(forest, start, stop, past, cache.filler(forest, start, stop))
+                head.logits(partial(self.run, span), (last, last))
+                past = span.future
+            return past
+
+        if stem is None:
+            stem = run(0, n_common, [])
+        else:
+            store = cache.filler(forest, 0, n_common)
+            for number, tensor in enumerate(stem):
+                store(number, tensor)
+        run(n_common, len(forest), stem)
+        return stem
 
     def _matches(self, tolerance: float) -> bool:
         """Run two rollouts at different paces, and compare with the model's usual pass."""
