@@ -29,7 +29,10 @@ FEW = {"n_resamples": 99}
 CALLS = [
     (partial(surescore.bootstrap, X, **FEW), "n_resamples confidence_level axis batch rng"),
     (partial(surescore.bootstrap, X, np.std, **FEW), "n_resamples batch"),
-    (partial(surescore.permutation_test, (X, Y), "mean_difference", **FEW), "n_resamples batch"),
+    (
+        partial(surescore.permutation_test, (X, Y), surescore.Difference("var"), **FEW),
+        "n_resamples batch",
+    ),
     (partial(surescore.all_pairs, SCORES, **FEW), "n_resamples baseline confidence_level"),
     (surescore.StreamingBootstrap, "n_resamples rng"),
     (surescore.CalibrationError, "bins"),

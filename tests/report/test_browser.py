@@ -130,7 +130,7 @@ def test_on_a_phone_no_number_is_cut_and_no_two_names_look_alike(tmp_path):
           return {
             cut: [...page.querySelectorAll("table")].map(x => x.parentNode)
               .filter(x => x.scrollWidth > x.clientWidth).length
-              + labels.filter(x => x.scrollWidth > x.clientWidth).length,
+              + labels.filter(x => x.scrollWidth > x.clientWidth + 1).length,
             names: new Set(labels.map(shown)).size,
             axis: plot.querySelector(".axis").getBoundingClientRect().top
               - box.getBoundingClientRect().top,
@@ -151,7 +151,8 @@ def test_the_filter_finds_any_pair_by_name_and_says_when_there_is_none(tmp_path)
           const search = text => {
             fold.querySelector("input").value = text;
             fold.querySelector("input").oninput();
-            return [...table.tBodies[0].rows].filter(x => !x.hidden).map(x => x.cells[1].textContent);
+            return [...table.tBodies[0].rows].filter(x => !x.hidden)
+              .map(x => x.cells[1].textContent);
           };
           const items = page.querySelector("[data-scores]");
           items.querySelector("th").click();

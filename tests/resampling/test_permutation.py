@@ -277,7 +277,7 @@ def test_published_spearman_check():
         ((X, [1, np.nan]), "mean_difference", {}, "1 NaN"),
         (
             (np.ones(10**5), X),
-            "mean_difference",
+            "t",
             {"n_resamples": np.inf},
             "exact test would need more",
         ),

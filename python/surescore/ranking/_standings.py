@@ -73,6 +73,8 @@ def standings(found: Ratings, options: Options, notes: Notes) -> tuple[RankedMod
     if lost := np.count_nonzero(np.isnan(deviations).any(axis=1)):
         notes.add(f"some model has no rating in {counted(lost, 'resample')}")
     below, above = percentiles(deviations, options.confidence_level)
+    if np.isinf(found.bounds).all():  # A fit to few units overshoots, and its resamples more so.
+        below, above = np.minimum(below, -above), np.maximum(above, -below)
     low, high = np.clip(
         [estimate + np.minimum(below, 0), estimate + np.maximum(above, 0)], *found.bounds
     )

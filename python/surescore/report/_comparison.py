@@ -285,12 +285,13 @@ def _ranks(comparison: Comparison) -> Iterator[Table]:
 
 def _by_ranks(comparison: Comparison) -> str:
     if not (ranks := comparison.ranks):
-        return f"The {len(comparison.benchmarks)} benchmarks cannot be averaged. {_tops(comparison.benchmarks)}"
+        benchmarks = comparison.benchmarks
+        return f"The {len(benchmarks)} benchmarks cannot be averaged. {_tops(benchmarks)}"
     top = tied_for_best([(one.model, one) for one in ranks])
     return (
         f"The scores are in different units, so the summary is by ranks: {top} "
-        f"{'has' if top == ranks[0].model else 'share'} the best mean rank, {ranks[0].estimate:.2g}, "
-        f"on {counted(ranks[0].n_benchmarks, 'benchmark')}."
+        f"{'has' if top == ranks[0].model else 'share'} the best mean rank, "
+        f"{ranks[0].estimate:.2g}, on {counted(ranks[0].n_benchmarks, 'benchmark')}."
         + (_exceptions(comparison, ranks[0].model) or f" {_tops(comparison.benchmarks)}")
     )
 

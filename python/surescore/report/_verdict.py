@@ -85,8 +85,8 @@ def methods(comparison: Comparison) -> str:
         sentences.append(
             "A model is worse where its loss is clear and is estimated to pass the margin, and no "
             "worse where the interval rules such a loss out. The tests allow for all models, "
-            "benchmarks and means, so a model as good as the baseline is called worse with a chance "
-            f"of at most {1 - comparison.confidence_level:.3g}."
+            "benchmarks and means, so a model as good as the baseline is called worse with a "
+            f"chance of at most {1 - comparison.confidence_level:.3g}."
         )
     elif comparison.margin is not None:
         sentences.append(

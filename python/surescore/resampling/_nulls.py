@@ -13,6 +13,7 @@ from surescore.resampling import _labels, _sums
 from surescore.resampling._arrangements import Arrangement, Pairings, Partitions, Swaps
 from surescore.resampling._callables import Vectorized
 from surescore.resampling._draws import Draws, batch_size
+from surescore.resampling._exact import Choice
 from surescore.resampling._samples import Samples
 from surescore.resampling._shuffles import Shuffles
 from surescore.resampling._statistics import (
@@ -47,10 +48,20 @@ class Null(ABC):
     def tolerance(self, distribution: Floats) -> Floats:
         """Return how far apart rounding may leave two equal values, even if both are near 0."""
 
+    def as_sum(self) -> tuple[Choice, Floats] | None:
+        """If the statistic rises with a sum of chosen units, return the choice and their values."""
+        return None
+
 
 def null_for(
-    statistic: Compiled | None, function: Vectorized, samples: Samples, arrangement: Arrangement
+    statistic: Compiled | None,
+    function: Vectorized,
+    samples: Samples,
+    arrangement: Arrangement,
+    *,
+    is_t: bool = False,
 ) -> Null:
+    """With `is_t`, the statistic is a mean or a difference of means, over its standard error."""
     if statistic is None:
         return _Recomputed(function, samples.arrays, arrangement)
     tables = samples.columns()
@@ -58,11 +69,13 @@ def null_for(
     inner = statistic.statistic if isinstance(statistic, CompiledDifference) else None
     null: Null
     if isinstance(arrangement, Swaps) and (of_means or isinstance(statistic, Mean)):
-        null = _SignFlips(statistic.floats(tables), _precision(tables), arrangement, samples.device)
+        flips = _PairedT if is_t else _SignFlips
+        null = flips(statistic.floats(tables), _precision(tables), arrangement, samples.device)
     elif isinstance(arrangement, Swaps) and isinstance(inner, SmoothStatistic):
         null = _SwappedSums(inner, tables, arrangement, samples.device)
     elif isinstance(arrangement, Partitions) and of_means:
-        null = _TwoMeans(statistic.floats(tables), _precision(tables), arrangement, samples.device)
+        means = _WelchT if is_t else _TwoMeans
+        null = means(statistic.floats(tables), _precision(tables), arrangement, samples.device)
     elif isinstance(arrangement, Pairings) and isinstance(statistic, Pearson | Spearman | Auc):
         null = _Products(statistic, tables, arrangement, samples.device)
     else:
@@ -106,8 +119,37 @@ class _SignFlips(Null):
     def tolerance(self, distribution: Floats) -> Floats:
         return self._tolerance
 
+    def as_sum(self) -> tuple[Choice, Floats]:
+        return Choice(np.ones(len(self._sums), bool)), self._sums.T
+
     def _with_flipped(self, flipped: Floats) -> Floats:
         return np.asarray((self._total - 2 * flipped) / self._n_items)
+
+
+class _PairedT(_SignFlips):
+    """Student's t of the units' differences, whose squares no flip changes."""
+
+    def __init__(self, tables: list[Floats], precision: float, swaps: Swaps, device: Any) -> None:
+        super().__init__(tables, precision, swaps, device)
+        self._length = np.sqrt(len(self._sums) * (self._sums**2).sum(axis=0))
+        reach = self._with_flipped(-self._tolerance * self._n_items / 2 * np.sign(self._total))
+        self.observed = self._with_flipped(np.zeros_like(self._total))
+        self._tolerance = _gap(reach, self.observed)
+
+    def _with_flipped(self, flipped: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            cosine = (self._total - 2 * flipped) / self._length
+            return _t(cosine, (1 - cosine**2) / (len(self._sums) - 1), 1e-14)
+
+
+def _t(difference: Floats, variance: Floats, rounding: Floats | float) -> Floats:
+    return np.asarray(difference / np.sqrt(np.where(variance <= rounding, 0, variance)))
+
+
+def _gap(reach: Floats, observed: Floats) -> Floats:
+    """How far rounding could move a t statistic. An infinite one is exact."""
+    with np.errstate(invalid="ignore"):
+        return np.nan_to_num(np.abs(reach - observed) + 1e-12 * np.abs(observed), posinf=0)
 
 
 class _SwappedSums(Null):
@@ -203,11 +245,58 @@ class _TwoMeans(Null):
     def tolerance(self, distribution: Floats) -> Floats:
         return self._tolerance
 
+    def as_sum(self) -> tuple[Choice, Floats] | None:
+        pool, width = self._pool, len(self.observed)
+        if pool.cluster is not None and np.ptp(self._values[:, -1]):
+            return None
+        # A stratum that lies wholly in one sample has nothing to exchange.
+        mixed = np.intersect1d(*(pool.stratum[pool.role == role] for role in (0, 1)))
+        units = np.flatnonzero(np.isin(pool.stratum, mixed))
+        units = units[np.argsort(pool.stratum[units], kind="stable")]
+        starts = np.unique(pool.stratum[units], return_index=True)[1]
+        return Choice(pool.role[units] == 0, starts), self._values[units, :width].T
+
     def _difference(self, sums: Floats) -> Floats:
         width = len(self._total)
         count = self._n_first if self._pool.cluster is None else sums[..., width:]
         first = sums[..., :width]
         return np.asarray(first / count - (self._total - first) / (self._pool.n_items - count))
+
+
+class _WelchT(_TwoMeans):
+    """Needs the first sample's sums of squares too, unless the samples are of one size."""
+
+    def __init__(
+        self, tables: list[Floats], precision: float, pool: Partitions, device: Any
+    ) -> None:
+        pooled = np.concatenate(tables)
+        spread = np.where(np.ptp(pooled, axis=0) > 0, pooled.std(axis=0), np.inf)
+        scaled = [(table - pooled.mean(axis=0)) / spread for table in tables]
+        self._is_even = pool.cluster is None and len(tables[0]) == len(tables[1])
+        self._is_flat = np.isinf(spread)
+        terms = scaled if self._is_even else [np.hstack([one, one**2]) for one in scaled]
+        super().__init__(terms, precision, pool, device)
+        noise = 100 * precision * (1 + np.abs(pooled).max(axis=0) / spread)
+        self._tolerance = np.nan_to_num(noise * (1 + self.observed**2), posinf=0)
+
+    def as_sum(self) -> tuple[Choice, Floats] | None:
+        return super().as_sum() if self._is_even else None
+
+    def _difference(self, sums: Floats) -> Floats:
+        """Each pooled column has a mean of 0, and a mean square of 1 that was taken off."""
+        width, n = len(self._is_flat), self._pool.n_items
+        first = sums[..., :width]
+        with np.errstate(all="ignore"):
+            if self._is_even:
+                mean = first * (2 / n)
+                found = _t(mean, (1 - mean * mean) / (n - 2), 1e-14 / n)
+            else:
+                a = self._n_first if self._pool.cluster is None else sums[..., -1:]
+                b, squares = n - a, sums[..., width : 2 * width]
+                variance = (a + squares - first**2 / a) / (a * (a - 1))
+                variance += (b - squares - first**2 / b) / (b * (b - 1))
+                found = _t(first / a + first / b, variance, 1e-14)
+        return np.where(self._is_flat, np.nan, found) if self._is_flat.any() else found
 
 
 class _Products(Null):
@@ -245,6 +334,15 @@ class _Products(Null):
 
     def tolerance(self, distribution: Floats) -> Floats:
         return np.full_like(self.observed, 100 * _EPSILON + self._precision)
+
+    def as_sum(self) -> tuple[Choice, Floats] | None:
+        """A shuffle of two classes chooses which items are in the higher one."""
+        x, order = self._x[self._shuffles.order], self._shuffles.order
+        chosen = x[:, 0] > x[:, 0].min()
+        is_one_labelling = (x == x[:, :1]).all() and len(np.unique(x[:, 0])) == 2
+        if not is_one_labelling or len(self._shuffles.offsets) > 2:
+            return None
+        return Choice(chosen, np.zeros(1, np.int64)), self._y[order].T
 
 
 def _midranks(values: Floats) -> Floats:

@@ -102,8 +102,13 @@ class PermutationTestResult(Record):
         The statistic on the data itself.
     p_value
         The chance of one as extreme if the arrangement makes no difference.
+    log_p_value
+        Its natural logarithm, which goes on where a float would underflow.
+    p_adjusted
+        The p-value after allowing for the other columns, or None without an ``adjustment``.
     method
-        ``"exact"`` if every arrangement was counted, and ``"Monte Carlo"`` otherwise.
+        ``"exact"`` if every arrangement was counted, ``"Monte Carlo"`` if some were drawn, and
+        ``"convolution"`` or ``"saddlepoint"`` if the tail was computed.
     alternative
         As it was passed.
     permuted
@@ -115,7 +120,8 @@ class PermutationTestResult(Record):
     warnings
         Everything that was warned of.
     null_distribution
-        The statistic on each arrangement, along the first axis.
+        The statistic on each arrangement, along the first axis. It is None if it was not kept, or
+        if the tail was computed.
 
     Examples
     --------
@@ -126,6 +132,8 @@ class PermutationTestResult(Record):
 
     statistic: AnyArray
     p_value: AnyArray
+    log_p_value: AnyArray
+    p_adjusted: AnyArray = None
     method: str
     alternative: str
     permuted: str

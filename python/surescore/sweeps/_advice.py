@@ -79,7 +79,8 @@ def _repeat(twins: Sequence[tuple[float, str, int]]) -> tuple[str, str] | None:
     correlation, name, count = max(twins)
     return (
         "repeats",
-        f"It ranks {count:,} models much as {name} does, with a rank correlation of {correlation:.2f}.",
+        f"It ranks {count:,} models much as {name} does, "
+        f"with a rank correlation of {correlation:.2f}.",
     )
 
 

@@ -23,6 +23,7 @@ _NAMED: dict[str, Compiled] = {
     "spearman": _ranks.Spearman(),
     "kendall": _ranks.Kendall(),
     "auc": _ranks.Auc(),
+    "average_precision": _ranks.AveragePrecision(),
     "f1": _classification.BinaryF1(),
     "mcc": _classification.MatthewsCorrelation(),
     "ece": _classification.BinnedError(15),

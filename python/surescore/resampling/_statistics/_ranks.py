@@ -1,13 +1,14 @@
-"""Statistics of ranks: AUC, Spearman's rho and Kendall's tau-b."""
+"""Statistics of ranks: AUC, average precision, Spearman's rho and Kendall's tau-b."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from surescore._base.arrays import Floats, Integers, Values
+from surescore._base.arrays import Floats, Integers, Values, divide
 from surescore._base.errors import InputError
 from surescore._base.native import core
 from surescore.resampling._design import Design
+from surescore.resampling._draws import Draws, batch_size
 from surescore.resampling._labels import encode
 from surescore.resampling._samples import as_floats
 from surescore.resampling._statistics._base import UndefinedError
@@ -31,6 +32,18 @@ class Auc(WeightedStatistic):
         if labels.min() == labels.max():
             raise UndefinedError("auc: labels must include both classes")
         return _AucColumn(labels, encode(self.floats(samples[1:])[0]), design)
+
+
+class AveragePrecision(WeightedStatistic):
+    name, arguments, swappable, limits = "average_precision", ("labels", "scores"), False, (0, 1)
+
+    def column(self, samples: Sequence[Values], design: Design) -> Column:
+        labels, scores = self.floats(samples)
+        if len(np.unique(labels[labels != 1])) > 1:
+            raise InputError(f"{self.name}: labels must be 1 and one other class, such as 0")
+        if not (labels == 1).any():
+            raise UndefinedError(f"{self.name}: some label must be 1")
+        return _PrecisionColumn(labels == 1, scores, design)
 
 
 class Spearman(WeightedStatistic):
@@ -77,6 +90,49 @@ class _AucColumn(Column):
         )
         pairs = (positives - positive) * (negatives - ~positive)
         return np.asarray(0.5 + (margins[positive].sum() - margins) / (2 * pairs))
+
+
+class _PrecisionColumn(Column):
+    """Each positive's score is a threshold, and an item's cell is the first one that it reaches."""
+
+    def __init__(self, is_positive: Values, scores: Floats, design: Design) -> None:
+        self.design, self._is_positive = design, is_positive
+        self.item_weights = (
+            np.where(is_positive, is_positive.mean(), 1 - is_positive.mean()) ** -2.0
+        )
+        thresholds = np.unique(-scores[is_positive])
+        self._cells, self._count = np.searchsorted(thresholds, -scores), len(thresholds) + 1
+        slots = design.slots(np.arange(len(scores)))
+        self.kernel = core.binned_sums(
+            self._cells + self._count * is_positive, slots, 2 * self._count
+        )
+
+    def at(self, unit_weights: Floats) -> float:
+        return float(self._finish(self.kernel.at(self.design.slot_weights(unit_weights))))
+
+    def resample(self, draws: Draws) -> Floats:
+        parts, compiled = draws.batches(batch_size(8 * self._count)), self.design.compiled
+        return np.concatenate(
+            [self._finish(core.resample_statistic(compiled, self.kernel, part)) for part in parts]
+        )
+
+    def without_each_item(self) -> Floats:
+        negatives, positives = np.split(self.kernel.at(np.ones(len(self._cells))), 2)
+        hits, seen = positives.cumsum(), (positives + negatives).cumsum()
+        terms = positives * divide(hits, seen)
+        values = []
+        for lost in (0, 1):  # Thresholds before the item's own do not see it.
+            precision = divide(hits - lost, seen - 1)
+            later = (positives * precision)[::-1].cumsum()[::-1] - lost * precision
+            values.append((terms.cumsum() - terms + later) / (hits[-1] - lost))
+        return np.asarray(np.array(values)[1 * self._is_positive, self._cells])
+
+    def _finish(self, counts: Floats) -> Floats:
+        negatives, positives = np.split(counts, 2, axis=-1)
+        hits, seen = positives.cumsum(axis=-1), negatives.cumsum(axis=-1)
+        seen += hits
+        with np.errstate(invalid="ignore"):
+            return np.asarray((positives * hits / seen.clip(1e-300)).sum(axis=-1) / hits[..., -1])
 
 
 class _CorrelationColumn(Column):

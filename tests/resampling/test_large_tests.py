@@ -1,0 +1,130 @@
+"""Exact tests at any size, t statistics, max-T and average precision, against independent answers."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.metrics import average_precision_score
+
+from surescore import InputError, SurescoreWarning, bootstrap, permutation_test
+
+RNG = np.random.default_rng(0)
+FLIPS = {"permutation_type": "samples", "n_resamples": np.inf}
+
+
+def flipped_tail(values):
+    chances = np.zeros(np.abs(values).sum() + 1)
+    chances[0] = 1
+    for step in np.abs(values[values != 0]):
+        chances[step:] += chances[:-step].copy()
+        chances /= 2
+    return chances[values[values > 0].sum() :].sum()
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        1000 * RNG.normal(0.3, 1, 200),
+        1000 * RNG.normal(2.5, 1, 40),
+        RNG.integers(-2, 4, 300),
+        1000 * RNG.choice([-1, 1, 1], 40) + RNG.normal(0, 5, 40),
+        np.append(RNG.normal(50, 100, 40), [9000, -9000]),
+    ],
+    ids=["smooth", "extreme", "lattice", "near a lattice", "outliers"],
+)
+def test_a_sign_flip_is_within_one_percent(values):
+    values = np.rint(values).astype(int)
+    for sign, alternative in ((1, "greater"), (-1, "less")):
+        found = permutation_test((sign * 0.37 * values,), "mean", alternative=alternative, **FLIPS)
+        assert found.p_value == pytest.approx(flipped_tail(values), rel=0.01, abs=0)
+
+
+def test_the_logarithm_goes_on_past_a_float():
+    found = permutation_test((1 + RNG.random(2000),), "mean", **FLIPS)
+    assert found.log_p_value == pytest.approx(-1999 * math.log(2), abs=0.01)
+    assert (found.method, found.null_distribution, found.p_value > 0) == ("convolution", None, True)
+
+
+@pytest.mark.parametrize(
+    ("n", "passes"), [(30, (25, 9)), (2000, (1100, 1000)), (2000, (1600, 400))]
+)
+def test_counts_give_fishers_test(n, passes):
+    a, b = (np.arange(n) < count for count in passes)
+    found = permutation_test((a, b), "mean_difference", n_resamples=np.inf, alternative="greater")
+    expected = stats.hypergeom.logsf(passes[0] - 1, 2 * n, sum(passes), n)
+    assert found.log_p_value == pytest.approx(expected, abs=0.01)
+
+
+def test_a_rank_sum_gives_mann_and_whitneys_test():
+    a, b = RNG.normal(1, 1, 40), RNG.normal(size=45)
+    data = np.arange(85) < 40, np.append(a, b)
+    found = permutation_test(data, "auc", permutation_type="pairings", n_resamples=np.inf)
+    expected = stats.mannwhitneyu(a, b, method="exact").pvalue
+    assert found.p_value == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize("design", ["strata", "clusters"])
+@pytest.mark.parametrize("alternative", ["two-sided", "less", "greater"])
+def test_designs_agree_with_listing(design, alternative, monkeypatch):
+    a, b = RNG.normal(0.5, 1, (12, 3)), RNG.normal(size=(10, 3))
+    options = {design: (np.arange(12) // 2, np.arange(10) // 2), "alternative": alternative}
+    listed = permutation_test((a, b), "mean_difference", n_resamples=np.inf, **options)
+    monkeypatch.setattr("surescore.resampling._permutation._MOST_LISTED", 0)
+    found = permutation_test((a, b), "mean_difference", n_resamples=np.inf, **options)
+    assert (listed.method, found.method) == ("exact", "convolution")
+    assert found.p_value == pytest.approx(listed.p_value)
+
+
+@pytest.mark.parametrize("size", [5, 7])
+def test_t_is_welchs_or_the_paired_one(size):
+    a, b = RNG.normal(size=(5, 2)), 3 * RNG.normal(size=(size, 2))
+
+    def welch(a, b, axis):
+        return stats.ttest_ind(a, b, axis=axis, equal_var=False).statistic
+
+    def paired(a, b, axis):
+        return stats.ttest_rel(a, b, axis=axis).statistic
+
+    for data, statistic, kind in (((a, b), welch, "independent"), ((a, b[:5]), paired, "samples")):
+        found = permutation_test(data, "t", permutation_type=kind)
+        expected = stats.permutation_test(data, statistic, permutation_type=kind)
+        assert found.statistic == pytest.approx(expected.statistic)
+        assert found.p_value == pytest.approx(expected.pvalue)
+
+
+def test_max_t_steps_down_with_or_without_the_distribution(monkeypatch):
+    a, b = RNG.normal(size=(2, 15, 40))
+    a[:, :5] += 2
+    a[:, 39] = b[:, 39] = 1
+    options = {"adjustment": "max-t", "n_resamples": 300, "rng": 0}
+    monkeypatch.setattr("surescore.resampling._draws.BATCH_VALUES", 1000)
+    with pytest.warns(SurescoreWarning, match="NaN on the data"):
+        kept, lean = (
+            permutation_test((a, b), "t", keep_distribution=x, **options) for x in (True, False)
+        )
+    seen, null = np.abs(kept.statistic[:39]), np.abs(kept.null_distribution[:, :39])
+    raw = np.array([(1 + (null[:, seen <= one].max(1) >= one).sum()) / 301 for one in seen])
+    expected = np.maximum([raw[seen >= one].max() for one in seen], kept.p_value[:39])
+    assert lean.null_distribution is None
+    assert lean.p_adjusted == pytest.approx([*expected, np.nan], nan_ok=True)
+    assert np.flatnonzero(lean.p_adjusted < 0.05).tolist() == [0, 1, 2, 3, 4]
+
+
+def test_max_t_needs_t():
+    with pytest.raises(InputError, match="needs the statistic 't'"):
+        permutation_test(([1, 2], [3, 4]), "mean_difference", adjustment="max-t")
+
+
+def test_average_precision_is_scikit_learns_with_ties():
+    labels = RNG.random(40) < 0.4
+    data = labels, np.round(2 * (labels + RNG.normal(size=40)))
+    options = {"clusters": np.arange(40), "method": "BCa", "n_resamples": 30, "rng": 0}
+    expected = bootstrap(data, average_precision_score, paired=True, **options)
+    found = bootstrap(data, "average_precision", **options)
+    assert found.bootstrap_distribution == pytest.approx(expected.bootstrap_distribution)
+    by_items, by_clusters = (
+        bootstrap(data, "average_precision", method="jackknife", **design).confidence_interval
+        for design in ({}, {"clusters": np.arange(40)})
+    )
+    assert by_items == pytest.approx(tuple(by_clusters))
