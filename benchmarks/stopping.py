@@ -1,4 +1,4 @@
-"""How often is stopping early wrong, what does it save, and do subsets beat random items?
+"""How often is stopping early wrong, and what does it save?
 
 Run ``python -m benchmarks.stopping [FILE ...]``. Each file holds many models' per-item scores.
 """
@@ -7,7 +7,7 @@ import sys
 import warnings
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 import surescore
 from surescore._base.native import core
@@ -61,35 +61,44 @@ def simulations(rng):
         print(f"{count} equal models: a winner in", np.mean([bool(one.winner) for one in found]))
 
 
-def subset_beside_random(scores, held_out, rng):
-    known = np.delete(scores, held_out, axis=0)
-    results = surescore.read({str(at): row for at, row in enumerate(known)})
-    subset = surescore.sweep(results, subset_size=50, n_resamples=20).benchmarks[0].subset
-    new, first = scores[held_out], min(map(int, results.to_arrow()["item"].to_pylist()))
-    ours = new[:, [int(name) - first for name in subset.names]] @ subset.weights
-    drawn = [rng.permutation(new.T)[:50].mean(axis=0) for _ in range(10)]
-    full = new.mean(axis=1)
-    found = [(np.abs(x - full).mean(), stats.kendalltau(x, full)[0]) for x in (ours, *drawn)]
-    return np.array([found[0], np.mean(found[1:], axis=0)])
+def cost_of_history(scores, earlier, seed, n_races=4):
+    """Return the scores that races use with a history, over those that they use without."""
+    history = surescore.read({str(at): row for at, row in enumerate(earlier)})
+    items = [{"id": str(at)} for at in range(scores.shape[1])]
+    functions = {
+        str(at): lambda given, row=row: [row[int(one["id"])] for one in given]
+        for at, row in enumerate(scores)
+    }
+    used = [
+        [
+            surescore.race(functions, items, history=one, rng=seed + turn).n_scores
+            for one in (history, None)
+        ]
+        for turn in range(n_races)
+    ]
+    return np.divide(*np.sum(used, axis=0))
 
 
-def real(path, rng):
+def close_race(rng):
+    skills = np.array([0, 0.3, *np.linspace(-2, 2, 30)])[:, None]
+    scores = 1.0 * (rng.random((32, 20_000)) < special.expit(skills - rng.normal(0, 4, 20_000)))
+    print(f"a close race with a history: {cost_of_history(scores[:2], scores[2:], 0, 30):.2f}x")
+
+
+def real(path):
     table = surescore.read(path).to_pandas().pivot_table("score", "model", "item")
-    scores, third = table.dropna().to_numpy(), len(table.dropna()) // 3
+    scores = table.dropna().to_numpy()
     races = [race(scores, seed) for seed in range(10)]
     best = str(scores.mean(axis=1).argmax())
     lost = sum(row.model == best for one in races for row in one.models if row.beaten_by)
-    splits = [rng.permutation(len(scores))[:third] for _ in range(80)]
-    error, tau = np.mean([subset_beside_random(scores, one, rng) for one in splits], axis=0).T
-    strongest = np.argsort(-scores.mean(axis=1))[:third]
-    stronger = subset_beside_random(scores, strongest, rng)[:, 0]
-    pairs = " | ".join(f"{one[0]:.3f} ({one[1]:.3f})" for one in (error, tau, stronger))
     used = 1 - np.mean([one.saved for one in races])
-    print(f"| {path} | {scores.shape} | {used:.0%}, best dropped {lost} times | {pairs} |")
+    print(f"| {path} | {scores.shape} | {used:.0%}, best dropped {lost} times |")
+    print(f"with half as the history: {cost_of_history(scores[::2], scores[1::2], 0):.2f}x")
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     for name in sys.argv[1:]:
-        real(name, np.random.default_rng(0))
+        real(name)
     simulations(np.random.default_rng(0))
+    close_race(np.random.default_rng(0))

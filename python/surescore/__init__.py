@@ -38,7 +38,9 @@ if TYPE_CHECKING:
     from surescore.logprobs import token_kl as token_kl
     from surescore.logprobs import token_logprobs as token_logprobs
     from surescore.logprobs import token_stats as token_stats
+    from surescore.racing import Placement as Placement
     from surescore.racing import Race as Race
+    from surescore.racing import place as place
     from surescore.racing import race as race
     from surescore.ranking import Ranking as Ranking
     from surescore.ranking import rank as rank
@@ -67,7 +69,9 @@ if TYPE_CHECKING:
     from surescore.scoring import Task as Task
     from surescore.scoring import measure_entropy as measure_entropy
     from surescore.scoring import score as score
+    from surescore.sweeps import Prediction as Prediction
     from surescore.sweeps import Sweep as Sweep
+    from surescore.sweeps import predict as predict
     from surescore.sweeps import sweep as sweep
     from surescore.training import CheckpointScore as CheckpointScore
     from surescore.training import Evaluator as Evaluator
@@ -116,9 +120,9 @@ _EXPORTS = {
         "permutation_test",
     ),
     "comparison": ("Comparison", "Power", "compare", "power"),
-    "racing": ("Race", "race"),
+    "racing": ("Placement", "Race", "place", "race"),
     "ranking": ("Ranking", "rank"),
-    "sweeps": ("Sweep", "sweep"),
+    "sweeps": ("Prediction", "Sweep", "predict", "sweep"),
     "report": ("Report",),
     "integrations": ("RayCluster",),
     "training": ("CheckpointScore", "Evaluator", "patch", "unpatch"),

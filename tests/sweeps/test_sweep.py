@@ -219,7 +219,7 @@ def test_loadings_cover_the_true_direction():
         rng = np.random.default_rng(seed)
         scores = 0.5 + 0.1 * rng.normal(size=(60, 1)) * direction + 0.02 * rng.normal(size=(60, 3))
         settings = Options(n_resamples=199, seed=seed, confidence_level=0.95)
-        (first, *_) = _components(scores - scores.mean(axis=0), list("abc"), settings)
+        (first, *_) = _components(scores - scores.mean(axis=0), 1, list("abc"), settings)
         for found, truth in zip(first.loadings.values(), direction, strict=True):
             hits.append(found.low <= truth <= found.high)
             assert found.high - found.low < 0.2

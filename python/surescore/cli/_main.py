@@ -20,6 +20,8 @@ from surescore.cli._parser import Parser
 COMMANDS = {
     "score": "Score a language model on every item of a task.",
     "race": "Score models only until it is clear which is best.",
+    "place": "Estimate a new model's score from a few items, helped by earlier models.",
+    "predict": "Predict the scores that are missing from a table of models by benchmarks.",
     "compare": "Say whether models differ, from their per-item scores.",
     "corpus": "Compare systems' texts with references, by BLEU, chrF, TER, WER or CER.",
     "power": "Say how many items and runs it takes to see a difference.",

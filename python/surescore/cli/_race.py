@@ -6,6 +6,7 @@ from surescore._base.errors import InputError
 from surescore.cli._bounds import add_bounds_argument
 from surescore.cli._console import progress_bar
 from surescore.cli._output import add_output_arguments, collecting_warnings, emit
+from surescore.cli._place import read_history
 from surescore.cli._score import add_scoring_arguments, scoring_input
 
 
@@ -14,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("race").add_argument
     add("--metric", metavar="NAME", help="default: the task's first")
     add("--margin", type=float, help="stop once the models left are clearly this close")
+    add("--history", action="append", metavar="PATH", help="earlier models' scores on the task")
     add("--budget", type=int, metavar="N", help="the most scores to gather, over all the models")
     add("--confidence-level", type=float, default=0.95, metavar="LEVEL", help="default: 0.95")
     add_bounds_argument(parser)
@@ -33,6 +35,7 @@ def run(args: argparse.Namespace) -> int:
                 tasks[0],
                 metric=args.metric,
                 bounds=args.bounds,
+                history=read_history(args.history) if args.history else None,
                 margin=args.margin,
                 budget=args.budget,
                 confidence_level=args.confidence_level,

@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the Kendall's tau that a subset should reach (default: 0.9)",
     )
     add("--subset-size", type=int, metavar="N", help="the items in each benchmark's subset")
+    add("--n-benchmarks", type=int, metavar="N", help="choose N that predict the others best")
     add("--write-subset", metavar="FILE", help="save the subsets, for surescore score --subset")
     add = parser.add_argument_group("scoring first", "These need --ray.").add_argument
     add("--model", action="append", default=[], help="a model to score; may be repeated")
@@ -55,6 +56,7 @@ def run(args: argparse.Namespace) -> int:
             large=args.large,
             subset_size=args.subset_size,
             subset_agreement=args.subset_agreement,
+            n_benchmarks=args.n_benchmarks,
             workers=workers,
             **shared_options(args),
         )

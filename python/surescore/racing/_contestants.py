@@ -47,6 +47,7 @@ class Course(NamedTuple):
     metric_name: str
     metric: Metric
     digests: Callable[[], Iterator[str]]
+    benchmarks: list[str] | None = None  # Each item's, if there are several.
 
 
 def named(contestants: Any) -> dict[str, Any]:
@@ -94,7 +95,7 @@ def of_functions(
 
     def contestant(name: str) -> Contestant:
         def score(places: Indices) -> Results:
-            scores = _numbers(functions[name]([items[at] for at in places]), len(places), name)
+            scores = numbers(functions[name]([items[at] for at in places]), len(places), name)
             rows = {"model": [name] * len(places), "item": [ids[at] for at in places]}
             if labels is not None:
                 rows["cluster"] = [labels[at] for at in places]
@@ -154,7 +155,7 @@ def _content_in_full(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else getattr(value, "__dict__", str(value))
 
 
-def _numbers(given: Any, count: int, name: str) -> Any:
+def numbers(given: Any, count: int, name: str) -> Any:
     if isinstance(given, Mapping | Set):  # Its keys would pass for the scores.
         raise InputError(
             f"{name} must return a list of scores in the items' order, not a {type(given).__name__}"

@@ -44,6 +44,8 @@ def of_models(
         raise InputError(
             f"{functions[0]} is a function among models. Race one kind; a function can call score"
         )
+    if options.get("reference") is not None:
+        raise InputError("a race takes no reference. Enter that model as a contestant")
     name, kind = task._metric(metric)
     kind = kind if bounds is None else replace(kind, bounds=bounds)
     ids, clusters = task._labels()
@@ -53,13 +55,13 @@ def of_models(
 
     def contestant(label: str) -> Contestant:
         scorer = Scorer(models[label], name=label, **options)
-        identity = functools.partial(_identity, scorer, task)
+        identity = functools.partial(identity_of, scorer, task)
         return Contestant(lambda at: scorer.score(task, at.tolist()), identity)
 
     return course, {one: contestant(one) for one in models}
 
 
-def _identity(scorer: Scorer, task: Task, saved: dict[str, Any] | None) -> dict[str, Any]:
+def identity_of(scorer: Scorer, task: Task, saved: dict[str, Any] | None) -> dict[str, Any]:
     own = scorer.identity(task)
     if grading := task._settings.get("generation"):
         own["grading"] = digest(grading)

@@ -3,12 +3,13 @@
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from surescore._base.arrays import Floats
 from surescore._base.checks import (
     Bounds,
     Rng,
@@ -22,10 +23,11 @@ from surescore._base.errors import InputError
 from surescore._base.notes import Notes, counted, listed
 from surescore._inference import Schedule, Sequential
 from surescore.racing._contestants import Course, is_function, named, of_functions
+from surescore.racing._history import Thinning
 from surescore.racing._models import of_models
 from surescore.racing._result import Look, Race, RacedModel
 from surescore.racing._scores import Scores
-from surescore.results import Metric
+from surescore.results import Metric, Results
 from surescore.results._known import metric_named
 from surescore.scoring._score import check_output
 from surescore.scoring._task import as_task
@@ -39,6 +41,7 @@ def race(
     bounds: Bounds | None = None,
     higher_is_better: bool | None = None,
     clusters: Iterable[Any] | None = None,
+    history: Results | None = None,
     margin: float | None = None,
     budget: int | None = None,
     batch_size: int = 16,
@@ -72,6 +75,9 @@ def race(
     clusters
         A label for each item. Items with one label are drawn together, and count once. By default
         it is the items' field ``cluster``, if they have one.
+    history
+        Earlier models' scores on the same items, from `read`. Items on which those agree are then
+        scored less often. The guarantee is the same, whatever the contestants are like.
     margin
         Stop once the models left are clearly within this of each other.
     budget
@@ -126,9 +132,10 @@ def race(
         files = (task := as_task(task))._files
         course, entered = of_models(given, task, metric, bounds, options)
     schedule = Schedule.of(len(course.items), course.clusters, seed)
+    thinning = None if history is None else Thinning.of(history, course, seed)
     scores = Scores(course, entered, None if output is None else check_output(output, files))
     del entered  # So that a model's memory is freed when it is dropped.
-    standing = _Standing(course, scores, schedule, alpha)
+    standing = _Standing(course, scores, schedule, alpha, thinning)
     try:
         reason = standing.run(margin, most, batch_size, progress)
     finally:
@@ -160,6 +167,7 @@ class _Standing:
     scores: Scores
     schedule: Schedule
     alpha: float
+    thinning: Thinning | None
     beaten_by: dict[int, str] = field(default_factory=dict)
     is_settled: bool = False
 
@@ -186,10 +194,12 @@ class _Standing:
                         "the budget is too small to give each model one item or cluster"
                     )
                 return "budget"
-            for model in self.left.tolist():
-                self.scores.gather(model, schedule.items(done, end))
+            items = schedule.items(done, end)
+            items = items[self.thinning.is_drawn[items]] if self.thinning else items
+            for model in self.left.tolist() if len(items) else ():
+                self.scores.gather(model, items)
             done = self.n_units[self.left] = end
-            self.n_items[self.left] = schedule.ends[end]
+            self.n_items[self.left] += len(items)
             widest = self._look(end)
             if progress is not None:
                 spent, remaining = int(self.n_items.sum()), schedule.ends[-1] - schedule.ends[end]
@@ -202,11 +212,11 @@ class _Standing:
 
     def _look(self, n_units: int) -> float:
         """Drop the models that are clearly behind, and return the widest gap that may be left."""
-        schedule, names = self.schedule, self.scores.names
-        grids = self.scores.by_unit(self.left, schedule.items(0, n_units), schedule.ends[:n_units])
+        names = self.scores.names
         self._settle()
+        rule, grids = self._terms(self.left, n_units, is_paired=True)
         # The best model has at most one rival fewer than this, each with one side of an interval.
-        gaps = self.rule.leads(*grids, 2 * self.alpha / len(names))
+        gaps = rule.leads(*grids, 2 * self.alpha / len(names))
         leads = np.where(np.eye(len(self.left), dtype=bool), np.inf, gaps)
         # Failures can make three models beat each other in a ring.
         stays = leads[2].min(axis=1) >= min(0, leads[2].min(axis=1).max())
@@ -220,6 +230,22 @@ class _Standing:
         self.left = self.left[stays]
         return float(gaps[2][np.ix_(stays, stays)].max())
 
+    def _terms(
+        self, models: Any, n_units: int, *, is_paired: bool
+    ) -> tuple[Sequential, tuple[Floats, Floats]]:
+        """Return the totals and weights of the first units, and the rule that suits their range."""
+        rule, items = self.rule, self.schedule.items(0, n_units)
+        totals, weights = (
+            x[np.ix_(models, items)] for x in (self.scores.totals, self.scores.weights)
+        )
+        if self.thinning:
+            totals, weights, bounds = self.thinning.terms(
+                items, totals, weights, is_paired=is_paired
+            )
+            rule = replace(rule, metric=replace(rule.metric, bounds=bounds, full_mark=None))
+        starts = self.schedule.ends[:n_units]
+        return rule, (np.add.reduceat(totals, starts, 1), np.add.reduceat(weights, starts, 1))
+
     def _settle(self) -> None:
         """Tell the scale from the first scores, and again whenever one lies outside it."""
         scores, metric, (low, high) = self.scores, self.rule.metric, self.rule.ends
@@ -230,12 +256,10 @@ class _Standing:
         self.rule = Sequential(metric, self.schedule.heaviest, scores.is_weighted)
 
     def models(self) -> tuple[RacedModel, ...]:
-        schedule, found = self.schedule, []
+        found = []
         for model, n_units in enumerate(self.n_units.tolist()):
-            grids = self.scores.by_unit(
-                [model], schedule.items(0, n_units), schedule.ends[:n_units]
-            )
-            ends = self.rule.scores(*grids, self.alpha)[:, 0]
+            rule, grids = self._terms([model], n_units, is_paired=False)
+            ends = rule.scores(*grids, self.alpha)[:, 0].clip(*self.rule.ends)
             ends[0] = ends[0] if grids[1].any() else np.nan
             with np.errstate(over="ignore"):
                 estimate, low, high = (

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from surescore._base.arrays import Floats, Indices, divide
+from surescore._base.arrays import Indices, divide
 from surescore._base.errors import InputError
 from surescore._panel import sum_by, terms
 from surescore.racing._contestants import ChangedError, Contestant, Course
@@ -27,13 +27,22 @@ _LATEST, _FAILURES, _CLUSTERS = 100, 90, 3
 class Scores:
     """`totals` and `weights` are ``[models, items]``, with no weight where there is no score."""
 
-    def __init__(self, course: Course, contestants: Mapping[str, Contestant], output: Path | None):
+    def __init__(
+        self,
+        course: Course,
+        contestants: Mapping[str, Contestant],
+        output: Path | None,
+        kind: str = "race",
+    ):
+        self._kind = kind
         self._course, self._contestants = course, dict(contestants)
         self.names = list(contestants)
         self.totals, self.weights = np.zeros((2, len(self.names), len(course.items)))
         self.is_given = np.zeros(self.totals.shape, bool)
         self.is_weighted = course.metric.aggregate == "ratio"
-        self._place = {item: index for index, item in enumerate(course.items)}
+        self._keys = ["item", *["benchmark"] * bool(course.benchmarks)]
+        keys = zip(course.items, *filter(None, [course.benchmarks]), strict=True)
+        self._place = {key: index for index, key in enumerate(keys)}
         self._latest = [deque[int](maxlen=_LATEST) for _ in self.names]
         self._parts: list[Results] = []
         self._items: str | None = None
@@ -41,7 +50,7 @@ class Scores:
         self._journal, self._open = None, contextlib.ExitStack()
         if output is not None:
             with contextlib.ExitStack() as stack:
-                self._journal = stack.enter_context(Journal.beside(output, {"kind": "race"}))
+                self._journal = stack.enter_context(Journal.beside(output, {"kind": self._kind}))
                 self._resume(self._journal.tables(), output)
                 self._open = stack.pop_all()
 
@@ -61,16 +70,9 @@ class Scores:
     def release(self, model: int) -> None:
         del self._contestants[self.names[model]]
 
-    def by_unit(self, models: Any, items: Indices, starts: Indices) -> tuple[Floats, Floats]:
-        cells = np.ix_(models, items)
-        totals, weights = (
-            np.add.reduceat(x[cells], starts, 1) for x in (self.totals, self.weights)
-        )
-        return totals, weights
-
     def results(self) -> Results:
         """An item that was tried again has only its last rows."""
-        keys = ["model", "item"]
+        keys = ["model", *self._keys]
         numbered = [
             one.to_arrow().select(keys).append_column("part", pa.repeat(number, len(one)))
             for number, one in enumerate(self._parts)
@@ -92,7 +94,7 @@ class Scores:
 
     def _record(self, names: Iterable[str]) -> dict[str, Any]:
         models = [[name, self._identities[name]] for name in names]
-        return {"race": {"items": self._items, "models": models}}
+        return {self._kind: {"items": self._items, "models": models}}
 
     def _require_alive(self, model: int) -> None:
         """A model with no scores is never dropped, so its rivals would pay for every item."""
@@ -109,7 +111,8 @@ class Scores:
     def _add(self, model: int, rows: pa.Table) -> None:
         if "metric" in rows.column_names:
             rows = rows.filter(pc.equal(rows["metric"], self._course.metric_name))
-        places = np.array([self._place[item] for item in rows["item"].to_pylist()], np.intp)
+        keys = zip(*(rows[name].to_pylist() for name in self._keys), strict=True)
+        places = np.array([self._place[key] for key in keys], np.intp)
         is_scored = rows["score"].is_valid()
         totals, weights = terms(rows.filter(is_scored), self._course.metric)
         self.is_given[model, places] = True
@@ -125,23 +128,25 @@ class Scores:
         known = {self._items}
         for table in tables:
             records = table.provenance
-            race = next((one["race"] for one in records if "race" in one), None)
+            race = next((one[self._kind] for one in records if self._kind in one), None)
             if not isinstance(race, dict) or not race.get("items"):
-                raise InputError(f"{output} exists, and a race did not write it. {_CHOOSE}")
+                raise InputError(f"{output} exists, and a {self._kind} did not write it. {_CHOOSE}")
             known.update(() if race["items"] in known else digests)
             if race["items"] not in known:
-                raise InputError(f"{output} is from a race with other items or bounds. {_CHOOSE}")
+                raise InputError(
+                    f"{output} is from a {self._kind} with other items or bounds. {_CHOOSE}"
+                )
             saved |= dict(race["models"])
             rows, own = (
                 table.to_arrow().replace_schema_metadata(),
-                [r for r in records if "race" not in r],
+                [r for r in records if self._kind not in r],
             )
             self._parts.append(Results(rows, metrics=table.metrics, provenance=own))
         for name, one in self._contestants.items():
             try:
                 saved[name] = one.identity(saved.get(name))
             except ChangedError:
-                problem = f"{output} is from a race with another model named {name!r}"
+                problem = f"{output} is from a {self._kind} with another model named {name!r}"
                 raise InputError(f"{problem}. {_CHOOSE}") from None
         self._identities = saved
         if self._parts:

@@ -47,6 +47,7 @@ _ADVICE = {
     "noisy": ("too noisy", "There is too much noise in {} to rank these models."),
 }
 _CORRELATIONS = ("kendall", "spearman", "pearson")
+_WORST_ITEMS = 20  # Of each benchmark.
 _ROWS_SHOWN, _MOST_NUMBERED, _MOST_IN_MATRIX = 10, 40, 150
 
 
@@ -189,10 +190,10 @@ def _agreement(result: Sweep) -> Iterator[Section]:
         blocks.append(_heat_map("loadings", title, names, labels, cells))
     if (subset := result.subset) and len(subset.names) < subset.out_of:
         blocks.append(
-            f"Of the benchmarks to keep, {', '.join(subset.names)} alone "
+            f"On their own, {', '.join(subset.names)} "
             f"rank {subset.n_held_out} held-out models with a Kendall's tau of "
-            f"{format_cell(subset.kendall)} against all {subset.out_of}. As many random benchmarks reach "
-            f"{subset.random_kendall:.2f}."
+            f"{format_cell(subset.kendall)} against all {subset.out_of}. As many random "
+            f"benchmarks reach {subset.random_kendall:.2f}."
         )
     yield Section("Agreement", answer, blocks)
 
@@ -203,22 +204,38 @@ def _items(result: Sweep) -> Iterator[Section]:
     if subsets := [(one.benchmark or None, one.subset) for one in itemised if one.subset]:
         rows: list[list[Cell]] = [
             [
-                *(name, len(one.names), one.error, one.random_error, one.kendall),
+                *(
+                    name,
+                    len(one.names),
+                    one.error,
+                    one.random_error,
+                    one.stratified_error,
+                    one.kendall,
+                ),
                 *(one.random_kendall, one.stronger_error, one.stronger_random_error),
             ]
             for name, one in subsets
         ]
-        header = ["benchmark", "items", "error", "random error", "tau", "random tau"]
+        header = [
+            "benchmark",
+            "items",
+            "error",
+            "random error",
+            "stratified error",
+            "tau",
+            "random tau",
+        ]
         header += ["error on stronger", "random error on stronger"]
         note = (
-            "The error is how far a subset's weighted score lies from the full score, for models "
+            "The error is how far a subset's score lies from the full score, for models "
             "that had no part in choosing it. Tau is 1 if it ranks them as all the items do. "
-            "Random is the same for as many random items. Stronger is the best third of the "
+            "Random is the same for as many random items, and stratified for random items from "
+            "each band of difficulty. Stronger is the best third of the "
             "models, for a subset that the others chose."
         )
         n_better = sum(one.error.estimate < one.random_error for _, one in subsets)
         answer = (
-            f"On {n_better} of {counted(len(subsets), 'benchmark')}, a few weighted items estimate "
+            f"On {n_better} of {counted(len(subsets), 'benchmark')}, a few chosen items estimate "
             "a new model's score better than as many random ones."
         )
         yield Section("Subsets", answer, [table_of("Subsets of items", header, rows, note=note)])
@@ -233,14 +250,26 @@ def _items(result: Sweep) -> Iterator[Section]:
     blocks: list[Block] = [
         table_of("Items", ["benchmark", "uninformative", "suspect"], rows, note=note)
     ]
-    suspects = [(one.benchmark, item) for one in itemised for item in one.suspect_items]
-    if suspects:
-        suspects.sort(key=lambda pair: pair[1].correlation.high)
-        rows = [[name or None, one.item, one.correlation] for name, one in suspects]
-        header = ["benchmark", "item", "correlation with the rest"]
-        blocks.append(table_of("Items to check", header, rows, brief=_ROWS_SHOWN))
+    worst = [
+        (item.discrimination, one.benchmark, item)
+        for one in itemised
+        for item in one.items[:_WORST_ITEMS]
+        if item.discrimination is not None
+    ]
+    if worst:
+        worst.sort(key=lambda row: row[0])
+        rows = [[name or None, item.item, item.mean, r] for r, name, item in worst]
+        note = (
+            "Discrimination is the correlation, over models, between an item and the rest. One "
+            "that is wrongly keyed tends to have a low mean and a discrimination near or below 0."
+        )
+        header = ["benchmark", "item", "mean", "discrimination"]
+        blocks.append(table_of("Items worth reading", header, rows, note=note, brief=_ROWS_SHOWN))
+    n_suspects = sum(len(one.suspect_items) for one in itemised)
     constant = counted(sum(len(one.uninformative_items) for one in itemised), "item")
     answer = f"All models score alike on {constant}."
-    if suspects:
-        answer += f" Better models do worse on {len(suspects):,}, which may be wrongly keyed."
+    if n_suspects:
+        answer += f" Better models clearly do worse on {n_suspects:,}, which may be wrongly keyed."
+    if worst:
+        answer += " Scores alone cannot clear an item, so read those that discriminate least."
     yield Section("Items", answer, blocks)

@@ -6,16 +6,22 @@ from functools import partial
 import numpy as np
 
 from surescore._base.arrays import Floats
+from surescore._base.errors import InputError
 from surescore._base.notes import Notes, counted
 from surescore._inference import Arrays, Failure, Options, kernels, run_cells
 from surescore.resampling import Workers
 from surescore.results import Estimate
+from surescore.sweeps._factors import check_size, fit_factors, is_too_large
 from surescore.sweeps._models import model_weights, summarised
 from surescore.sweeps._result import Agreement, Component, Subset
-from surescore.sweeps._subsets import as_subset, choose_benchmarks, find_subset
+from surescore.sweeps._subsets import LEAST_MODELS, as_subset, choose_benchmarks, find_subset
+from surescore.sweeps._table import Link
+from surescore.sweeps._telling import find_telling
 
 _LEAST_MODELS = 4
 _MOST_COMPONENTS = 10
+_MOSTLY_WHOLE = 0.8  # With this share of whole rows, the others are left out rather than filled.
+_TELLING = 5
 
 
 def agreements(
@@ -71,48 +77,79 @@ def structure(
     names: Sequence[str],
     *,
     kept: Sequence[bool],
-    are_shares: bool,
+    ceilings: Sequence[float | None],
+    size: int | None,
     target: float,
     options: Options,
     notes: Notes,
 ) -> tuple[tuple[Component, ...], Subset | None]:
-    """Principal components and the smallest subset, from the models that have every benchmark.
+    """Return the principal components, and a subset of the benchmarks.
 
-    The subset is of the benchmarks that are `kept`, so that it agrees with the advice.
+    Without a `size`, a full table's subset is the smallest that keeps the ranking. It is of the
+    benchmarks that are `kept`, so that it agrees with the advice.
     """
-    scores = table.T[~np.isnan(table).any(axis=0)]
-    if len(scores) < min(_LEAST_MODELS, table.shape[1]):
-        notes.add(
-            f"no principal components or subset of benchmarks: they need {_LEAST_MODELS} models "
-            f"with every benchmark, and found {len(scores)}"
+    table, found = table.T, {}
+    is_whole = ~np.isnan(table).any(axis=1)
+    is_sparse = is_whole.mean() < _MOSTLY_WHOLE and len(table) >= LEAST_MODELS
+    if size is not None and (size >= len(names) or len(table) < LEAST_MODELS):
+        raise InputError(
+            f"n_benchmarks must be below the number of benchmarks, {len(names)}, and needs "
+            f"{LEAST_MODELS} models; there are {len(table)}"
         )
-    elif len(scores) < table.shape[1]:
+    if size is not None:
+        check_size(table)
+    if uses_factors := size is not None or (is_sparse and not is_too_large(table)):
+        link = Link.of(table, ceilings)
+        fit = fit_factors(link.forward(table), options.seed)
+        if count := size or min(_TELLING, len(names) // 2, sum(kept)):
+            found = find_telling(table, link, fit, count, size is not None or kept, options)
+    if uses_factors and is_sparse:
         notes.add(
-            "principal components and the subset of benchmarks use only the "
-            f"{counted(len(scores), 'model')} of {table.shape[1]:,} with every benchmark"
+            f"{np.isnan(table).mean():.0%} of the scores are missing, so the principal components "
+            "rest on predicted ones too"
         )
+        tables = np.array([np.where(np.isnan(table), link.back(x), table) for x in fit.imputations])
+    else:
+        tables = table[None, is_whole]
+        if is_whole.sum() < min(_LEAST_MODELS, len(table)):
+            notes.add(
+                f"no principal components or subset of benchmarks: they need {_LEAST_MODELS} "
+                f"models with every benchmark, or {LEAST_MODELS} in all, and found {is_whole.sum()}"
+            )
+        elif not is_whole.all():
+            notes.add(
+                "principal components and the subset of benchmarks use only the "
+                f"{counted(int(is_whole.sum()), 'model')} of {len(table):,} with every benchmark"
+            )
+    scores = tables.reshape(-1, len(names))
     if len(scores) < _LEAST_MODELS or not np.ptp(scores, axis=0).any():
-        return (), None
+        return (), as_subset(found, names)
     scores = scores - scores.mean(axis=0)
-    if not are_shares:
+    if not all(ceilings):
         notes.add("the benchmarks' scales differ, so each was standardised to combine them")
         scores /= np.where(np.ptp(scores, axis=0) > 0, scores.std(axis=0), 1)
-    choose, found = partial(choose_benchmarks, np.array(kept)), {}
-    if any(kept):
+    if any(kept) and not uses_factors:
+        choose = partial(choose_benchmarks, np.array(kept))
         with np.errstate(invalid="ignore"):
             found = find_subset(scores, choose, None, target, options, sum(kept))
-    return _components(scores, names, options), as_subset(found, names)
+    return _components(scores, len(tables), names, options), as_subset(found, names)
 
 
-def _components(scores: Floats, names: Sequence[str], options: Options) -> tuple[Component, ...]:
-    count = min(_MOST_COMPONENTS, len(names), len(scores) - 1)
+def _components(
+    scores: Floats, n_tables: int, names: Sequence[str], options: Options
+) -> tuple[Component, ...]:
+    """`scores` stacks imputations of one table. Each resample takes one, and the estimate all."""
+    n_models = len(scores) // n_tables
+    count = min(_MOST_COMPONENTS, len(names), n_models - 1)
     left, sizes, axes = np.linalg.svd(scores, full_matrices=False)
     rotated = left * sizes  # No wider than there are models.
     signs = np.where(axes.sum(axis=1) >= 0, 1, -1)
     rotated, axes = rotated * signs, axes * signs[:, None]
     shares, loadings = [], []
-    for weights in model_weights(len(scores), options).T:
-        drawn = (rotated - weights @ rotated / len(scores)) * np.sqrt(weights)[:, None]
+    tables = rotated.reshape(n_tables, n_models, -1)
+    for number, weights in enumerate(model_weights(n_models, options).T):
+        one = tables[number % n_tables]
+        drawn = (one - weights @ one / n_models) * np.sqrt(weights)[:, None] if number else rotated
         variances, turns = np.linalg.eigh(drawn.T @ drawn)
         variances, turns = variances[::-1].clip(0).cumsum(), turns[:, ::-1][:, :count].T
         shares.append(variances[:count] / (variances[-1] or np.nan))
@@ -120,7 +157,7 @@ def _components(scores: Floats, names: Sequence[str], options: Options) -> tuple
         loadings.append(np.where(turns.diagonal()[:, None] < 0, -turns, turns) @ axes)
     found = []
     for values, drawn_axes in zip(np.transpose(shares), np.swapaxes(loadings, 0, 1), strict=True):
-        if cumulative := summarised(values, len(scores), options):
+        if cumulative := summarised(values, n_models, options):
             ends = options.intervals(drawn_axes[0], drawn_axes[1:]).tolist()
             named = {name: Estimate(*one) for name, one in zip(names, ends, strict=True)}
             found.append(Component(cumulative=cumulative, loadings=named))

@@ -1,6 +1,7 @@
 """One benchmark's statistics, from its items or from its published totals."""
 
 from dataclasses import astuple
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -39,11 +40,14 @@ def examine(options: Options, size: int | None, target: float, panel: Panel) -> 
         if panel.has_items:
             scores = panel.sign * panel.item_scores()
             arrays |= examine_items(scores, options)
+            arrays["item_values"][:, 0] *= panel.sign
             # Scores whose plain mean is each model's score, even if the items have weights.
             means = panel.means[:, None]
             even = means + (panel.totals - means * panel.weights) / panel.weights.mean(1)[:, None]
             complete = panel.sign * even[panel.present.all(axis=1)]
-            arrays |= find_subset(complete, choose_items, size, target, options)
+            arrays |= find_subset(
+                complete, partial(choose_items, options.seed), size, target, options
+            )
     return arrays | {name: np.array(astuple(one)) for name, one in found.items() if one}
 
 

@@ -32,6 +32,10 @@ def examine_items(scores: Floats, options: Options) -> Arrays:
     suspects = tested[adjust_p_values(p_values, method="bh") <= options.alpha / 2]
     suspects = suspects[np.argsort(high[suspects], kind="stable")]
     return {
+        "item_order": np.argsort(np.where(is_constant, np.inf, r), kind="stable"),
+        "item_values": np.column_stack(
+            [np.nanmean(scores, axis=0), np.where(is_constant, np.nan, r)]
+        ),
         "uninformative": np.flatnonzero(is_constant & (counts > 1)),
         "suspects": suspects,
         "suspect_correlations": np.column_stack([r, low, high])[suspects],

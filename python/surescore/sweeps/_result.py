@@ -2,13 +2,38 @@
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from surescore._base.errors import InputError
 from surescore._base.files import replacing
 from surescore._base.notes import listed
 from surescore._base.records import Record
 from surescore.results import Estimate, Study
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ItemQuality(Record):
+    """How hard an item is, and how well it tells better models from worse.
+
+    Attributes
+    ----------
+    item
+        Its id.
+    mean
+        Its mean score over the models.
+    discrimination
+        The correlation, over models, between its score and the mean of the other items. One near
+        or below zero is worth reading. It is None if all models score alike.
+
+    Examples
+    --------
+    >>> found = surescore.sweep(surescore.read("results/"), subset_size=10, n_resamples=100)
+    >>> to_read = [one.item for one in found.benchmarks[0].items[:10]]
+    """
+
+    item: str
+    mean: float
+    discrimination: float | None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,7 +62,8 @@ class Subset(Record):
     """A few items or benchmarks whose weighted sum estimates the score on all of them.
 
     The subset is chosen on all the models. To judge the method, it is chosen again without each
-    third of the models, and tried on that third.
+    third of the models, and tried on that third. Benchmarks that are chosen to predict the others,
+    by ``n_benchmarks`` or in a sparse table, are judged by those predictions of real scores.
 
     Attributes
     ----------
@@ -54,6 +80,8 @@ class Subset(Record):
         The same for the best third of the models, with a subset chosen on the weaker ones.
     n_held_out
         How many models were held out, in turn.
+    stratified_error
+        The error of subsets that take one at random from each band of difficulty.
 
     Examples
     --------
@@ -72,6 +100,7 @@ class Subset(Record):
     stronger_error: float
     stronger_random_error: float
     n_held_out: int
+    stratified_error: float | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -105,10 +134,12 @@ class BenchmarkQuality(Record):
         The mean and variance over models of how evenly they do across its groups, from 0 to 1.
     closest, redundancy
         The benchmark that agrees with it most, and their Spearman correlation.
+    items
+        Every item's mean and discrimination, with the least discriminating first.
     uninformative_items
         The items on which all models score alike.
     suspect_items
-        The items on which better models do worse.
+        The items on which better models clearly do worse. Most wrong items escape that test.
     subset
         A few items that stand for all of them.
     advice, reason
@@ -139,6 +170,7 @@ class BenchmarkQuality(Record):
     evenness_variance: Estimate | None = None
     closest: str | None = None
     redundancy: Estimate | None = None
+    items: tuple[ItemQuality, ...] = field(default=(), repr=False)
     uninformative_items: tuple[str, ...] = ()
     suspect_items: tuple[SuspectItem, ...] = ()
     subset: Subset | None = None
@@ -210,7 +242,8 @@ class Sweep(Study):
     components
         The first ten principal components.
     subset
-        The fewest benchmarks found that keep the ranking.
+        The fewest benchmarks found that keep the ranking. With ``n_benchmarks``, or in a sparse
+        table, they are those that predict the others best.
     failures
         Why each piece of work that has no result failed.
     n_models

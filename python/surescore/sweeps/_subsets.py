@@ -16,9 +16,7 @@ LEAST_MODELS = 15  # To find a size.
 LEAST_FOR_A_SIZE = 6
 _FOLDS, _SIZES, _RANDOM_DRAWS = 3, 32, 20
 _DIGITS = 10
-# Items that no known model passes look alike, but a stronger model will tell them apart.
-_SPREAD_ADDED = 0.3
-_MOST_SWAPS = 64
+_CANDIDATES = 64
 
 # From ``[models, columns]`` and a size to some columns and their weights.
 Choose = Callable[[Floats, int], tuple[Indices, Floats]]
@@ -84,7 +82,14 @@ def find_subset(
     ]
     chosen, weights = choose(scores, size)
     judged = np.array([*astuple(tau), *astuple(error), *baselines, n_models])
-    return {"chosen": chosen, "weights": weights, "judged": judged}
+    draws = list(stratified(scores, size, generator, _RANDOM_DRAWS))
+    by_strata = np.mean([np.abs(scores[:, drawn].mean(axis=1) - full) for drawn in draws])
+    return {
+        "chosen": chosen,
+        "weights": weights,
+        "judged": judged,
+        "stratified": np.array(by_strata),
+    }
 
 
 def as_subset(found: Arrays, names: Sequence[str]) -> Subset | None:
@@ -102,32 +107,27 @@ def as_subset(found: Arrays, names: Sequence[str]) -> Subset | None:
         stronger_error=judged[8],
         stronger_random_error=judged[9],
         n_held_out=int(judged[10]),
+        stratified_error=float(found["stratified"]) if "stratified" in found else None,
     )
 
 
-def choose_items(scores: Floats, size: int) -> tuple[Indices, Floats]:
-    """Sort the items by difficulty, cut them into strata of equal spread, and take one of each.
-
-    Each is the most typical of its stratum, unless another offsets the errors of the rest.
-    """
+def stratified(scores: Floats, size: int, generator: np.random.Generator, count: int) -> Indices:
+    """Draw `count` subsets, each with one random item from each of `size` bands of difficulty."""
     order = np.argsort(scores.mean(axis=0), kind="stable")
-    items, steps = np.ascontiguousarray(scores.T[order]), np.arange(size)
-    spread = items.std(axis=1)
-    spread = (spread + (_SPREAD_ADDED * spread.mean() or 1)).cumsum()
-    starts = np.searchsorted(spread, spread[-1] * steps / size, "right")
-    starts = steps + np.maximum.accumulate(starts - steps).clip(0, len(items) - size)  # None empty.
-    counts = np.diff(starts, append=len(items))
-    items -= (np.add.reduceat(items, starts) / counts[:, None]).repeat(counts, axis=0)
-    distance, weights = np.vecdot(items, items), counts / len(items)
-    chosen = np.lexsort((distance, steps.repeat(counts)))[starts]
-    error = weights @ items[chosen]
-    for at in np.argsort(-counts, kind="stable")[:_MOST_SWAPS]:
-        stratum, weight = slice(starts[at], starts[at] + counts[at]), weights[at]
-        error -= weight * items[chosen[at]]
-        costs = items[stratum] @ error + 2 * weight * distance[stratum]
-        chosen[at] = starts[at] + costs.argmin()
-        error += weight * items[chosen[at]]
-    return order[chosen], weights
+    edges = np.arange(size + 1) * len(order) // size
+    return order[generator.integers(edges[:-1], edges[1:], (count, size))]
+
+
+def choose_items(seed: int, scores: Floats, size: int) -> tuple[Indices, Floats]:
+    """Of some stratified draws, take the one that estimates the known models' scores best.
+
+    It stays close to a random sample with equal weights, so it suits a model of a new kind too,
+    and the usual intervals hold on it.
+    """
+    draws = stratified(scores, size, np.random.default_rng(seed), _CANDIDATES)
+    items, full = np.ascontiguousarray(scores.T), scores.mean(axis=1)
+    errors = [np.square(items[drawn].mean(axis=0) - full).sum() for drawn in draws]
+    return draws[np.argmin(errors)], np.full(size, 1 / size)
 
 
 def choose_benchmarks(allowed: Values, scores: Floats, size: int) -> tuple[Indices, Floats]:

@@ -1,6 +1,7 @@
 """The `sweep` function."""
 
 import dataclasses
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -30,10 +31,11 @@ from surescore.results import Estimate, Results
 from surescore.sweeps import _across, _training
 from surescore.sweeps._advice import with_advice
 from surescore.sweeps._benchmark import examine
-from surescore.sweeps._result import Agreement, BenchmarkQuality, SuspectItem, Sweep
+from surescore.sweeps._result import Agreement, BenchmarkQuality, ItemQuality, SuspectItem, Sweep
 from surescore.sweeps._subsets import LEAST_FOR_A_SIZE, LEAST_MODELS, as_subset
 from surescore.sweeps._threads import Threads
 
+_MOST_CHOSEN = 50
 _MOST_MODELS, _MOST_BENCHMARKS = 10_000, 1000
 _STATISTICS = {field.name for field in dataclasses.fields(BenchmarkQuality)}
 
@@ -60,6 +62,7 @@ def sweep(
     large: str | None = None,
     subset_size: int | None = None,
     subset_agreement: float = 0.9,
+    n_benchmarks: int | None = None,
     n_resamples: int = 1000,
     confidence_level: float = 0.95,
     rng: Rng = 0,
@@ -88,6 +91,8 @@ def sweep(
         How many items each benchmark's subset has. By default, enough for `subset_agreement`.
     subset_agreement
         The Kendall's tau with the full ranking that a subset should reach.
+    n_benchmarks
+        Choose this many benchmarks that predict the others best, as the sweep's ``subset``.
     n_resamples
         The number of resamples.
     confidence_level
@@ -112,6 +117,8 @@ def sweep(
     (0.9, 0.8)
     """
     size = None if subset_size is None else whole_number("subset_size", subset_size)
+    if n_benchmarks is not None:
+        n_benchmarks = whole_number("n_benchmarks", n_benchmarks, high=_MOST_CHOSEN)
     options = Options.checked(confidence_level, n_resamples, rng)
     last = whole_number("last_checkpoints", last_checkpoints, low=2, high=10**9)
     target = fraction("subset_agreement", subset_agreement, ends=True)
@@ -179,12 +186,13 @@ def sweep(
             table,
             names,
             kept=[row.advice == "keep" for row in advised],
-            are_shares=all(one.ceiling for one in columns),
+            ceilings=[one.ceiling for one in columns],
+            size=n_benchmarks,
             target=target,
             options=options,
             notes=notes,
         )
-        if len(names) > 1
+        if len(names) > 1 or n_benchmarks
         else ((), None)
     )
     mixed_scales({one.row.benchmark: one.ceiling for one in columns}, notes)
@@ -234,7 +242,14 @@ def _row(column: _Pending, found: Arrays | Failure, failures: dict[str, str]) ->
     }
     if column.items:
         suspects = zip(found["suspects"], found["suspect_correlations"].tolist(), strict=True)
+        order = found["item_order"]
         fields |= {
+            "items": tuple(
+                ItemQuality(
+                    item=column.items[at], mean=mean, discrimination=None if math.isnan(r) else r
+                )
+                for at, (mean, r) in zip(order, found["item_values"][order].tolist(), strict=True)
+            ),
             "uninformative_items": tuple(column.items[index] for index in found["uninformative"]),
             "suspect_items": tuple(
                 SuspectItem(item=column.items[index], correlation=Estimate(*values))
