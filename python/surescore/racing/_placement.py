@@ -82,8 +82,14 @@ class Placement(Study):
     rank_high: int
     n_items: int
     benchmarks: tuple[PlacedBenchmark, ...]
-    earlier: dict[str, float] = field(repr=False)
+    earlier: dict[str, float]
     confidence_level: float
     seed: int
     warnings: tuple[str, ...]
     results: Results = field(repr=False)
+
+    def __repr__(self) -> str:
+        return (
+            f"Placement(model={self.model!r}, estimate={self.estimate:.4g}, low={self.low:.4g}, "
+            f"high={self.high:.4g}, ranks={self.rank_low}..{self.rank_high}, items={self.n_items})"
+        )

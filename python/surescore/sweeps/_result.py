@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from surescore._base.errors import InputError
 from surescore._base.files import replacing
@@ -170,7 +170,7 @@ class BenchmarkQuality(Record):
     evenness_variance: Estimate | None = None
     closest: str | None = None
     redundancy: Estimate | None = None
-    items: tuple[ItemQuality, ...] = field(default=(), repr=False)
+    items: tuple[ItemQuality, ...] = ()
     uninformative_items: tuple[str, ...] = ()
     suspect_items: tuple[SuspectItem, ...] = ()
     subset: Subset | None = None
