@@ -34,7 +34,7 @@ class Head:
         self._logits_dtypes = job.logits_dtypes(models)
         self._like, weight, _ = models[0]
         self._tokens, self._dtype = len(weight), result_dtype(weight)
-        # Counting them on another device would make the host wait. There the kernels skip them.
+        # On another device, the caller has dropped them if it could wait for their count.
         self._live: AnyArray = None
         if uses_core(self._like) and not (live := _cpu.view(self._measure.live(keys))).all():
             self._live = namespace(keys).asarray(np.flatnonzero(live), device=keys.device)

@@ -2,9 +2,17 @@
 
 from typing import NamedTuple
 
-from surescore._base.arrays import AnyArray, cast, dtype_name, is_tensor, namespace, result_dtype
+from surescore._base.arrays import (
+    AnyArray,
+    cast,
+    dtype_name,
+    is_observed,
+    is_tensor,
+    namespace,
+    result_dtype,
+)
 from surescore._base.errors import InputError
-from surescore.logprobs import _checks, _dtensor, _passes
+from surescore.logprobs import _backends, _checks, _dtensor, _passes
 from surescore.logprobs._plan import Job
 from surescore.logprobs._shard import VocabShard
 from surescore.logprobs._summary import Request
@@ -78,6 +86,41 @@ def run(
     if not is_tensor(keys):
         table, result, *_ = _passes.forward(inputs, keys, factors, [False] * 6, job)
         return table, result
+    if inputs[1] is not None and (live := _live_positions(keys, job)) is not None:
+        fewer = tuple(
+            x.index_select(0, live) if i % 3 == 0 and x is not None else x
+            for i, x in enumerate(inputs)
+        )
+        table, result = _run_tensors(
+            fewer, keys[live], None if factors is None else factors[live], job, shard
+        )
+        table = table.new_zeros(len(table), len(keys)).index_copy(1, live, table)
+        return table, result.new_zeros(len(keys)).index_copy(
+            0, live, result
+        ) if result.ndim else result
+    return _run_tensors(inputs, keys, factors, job, shard)
+
+
+def _live_positions(keys: AnyArray, job: Job) -> AnyArray:
+    """Return the positions that count, if some do not and an accelerator may be waited for.
+
+    That wait costs far less than their products. The CPU's passes leave them out themselves.
+    """
+    if _backends.uses_core(keys) or keys.is_meta or is_observed():
+        return None
+    if keys.is_cuda and namespace(keys).cuda.is_current_stream_capturing():
+        return None
+    live = job.measure().live(keys).nonzero()[:, 0]
+    return live if 0 < len(live) < len(keys) else None
+
+
+def _run_tensors(
+    inputs: tuple[AnyArray, ...],
+    keys: AnyArray,
+    factors: AnyArray,
+    job: Job,
+    shard: VocabShard | None,
+) -> tuple[AnyArray, AnyArray]:
     from surescore.logprobs import _ops
 
     is_sharded = shard is not None and len(shard._sizes) > 1
