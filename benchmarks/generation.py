@@ -1,7 +1,8 @@
 """Greedy answers to GSM8K from a small instruction model, beside lm-eval's hf back end.
 
-Both get the same prompts, stops and limit of 256 new tokens, in float32. A row's note says how
-many of the responses are the same. The twin is a copy whose layers are rounded to int8, row by row.
+Both get the same chats, stops and limit of 256 new tokens, in float32. Outside a chat, this model
+mostly says nothing. A row's note says how many of the responses are the same.
+The twin is a copy whose layers are rounded to int8, row by row.
 
 ``python -m benchmarks.generation`` measures what sharing the sampling noise saves.
 """
@@ -28,8 +29,8 @@ QUESTIONS = Path(
     os.environ.get("GSM8K", Path(__file__).parents[2] / "shared/data/tasks/gsm8k.jsonl")
 )
 TEMPLATE, STOPS = "Question: {question}\nAnswer:", ["Question:", "</s>", "<|im_end|>"]
-N_ITEMS = {0: 32, 5: 16}  # By the number of shots.
-BATCH_SIZES = (4, 8, 16, 32)
+N_ITEMS = {0: 16, 5: 8}  # By the number of shots.
+BATCH_SIZES = (4, 8, 16)
 
 
 @functools.cache
@@ -55,7 +56,7 @@ def responses(results: surescore.Results) -> list[str]:
 class Answers:
     def __init__(self, shots: int) -> None:
         self.task = surescore.Task(
-            QUESTIONS, template=TEMPLATE, stop=STOPS, shots=shots, limit=N_ITEMS[shots]
+            QUESTIONS, template=TEMPLATE, stop=STOPS, shots=shots, chat=True, limit=N_ITEMS[shots]
         )
         self.found: dict[str, list[str]] = {}
         self.drafts: dict[bytes, Any] = {}
@@ -67,10 +68,10 @@ class Answers:
         from lm_eval.api.instance import Instance
         from lm_eval.models.huggingface import HFLM
 
-        prompts = [self.task._writers[None].write(one).context for one in self.task._all_items()]
-        settings = {"until": STOPS, "do_sample": False}
-        requests = [Instance("generate_until", {}, (one, settings), 0) for one in prompts]
         back_end = HFLM(original(), tokenizer=MODEL, batch_size=batch_size)
+        chats = [self.task._writers[None].write(one).context for one in self.task._all_items()]
+        prompts, settings = map(back_end.apply_chat_template, chats), {"until": STOPS}
+        requests = [Instance("generate_until", {}, (one, settings), 0) for one in prompts]
         self.found["peer"] = back_end.generate_until(requests, disable_tqdm=True)
 
     def twin_after(self) -> None:
@@ -119,12 +120,12 @@ def variance_of_differences(first: np.ndarray, second: np.ndarray) -> tuple[floa
 
 
 def measure_shared_noise(n_items: int = 24, attempts: int = 8) -> None:
-    """The model is nearly always wrong on GSM8K, so this asks for sums that it gets half right."""
+    """The model is nearly always wrong on GSM8K, so this asks for sums that it can get right."""
     warnings.filterwarnings("ignore", ".*cut off")
     pairs = np.random.default_rng(0).integers(2, 30, (n_items, 2)).tolist()
     items = [{"question": f"What is {a} + {b}?", "answer": a + b} for a, b in pairs]
-    options: dict[str, Any] = {"temperature": 0.7, "attempts": attempts, "max_new_tokens": 24}
-    task = surescore.Task(items, grader="number", template=TEMPLATE, stop="\n", **options)
+    options: dict[str, Any] = {"temperature": 0.7, "attempts": attempts, "max_new_tokens": 16}
+    task = surescore.Task(items, grader="number", chat=True, **options)
     table = surescore.score({"original": original(), "twin": twin()}, task).to_pandas()
     scores = table[table["metric"] == "acc"]["score"].to_numpy().reshape(2, n_items, attempts)
     shared, apart = variance_of_differences(*scores)

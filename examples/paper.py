@@ -1,39 +1,46 @@
-"""Make the README's table and sweep page, in demo-output/, from simulated scores.
+"""Make the README's table and sweep page, in demo-output/, by scoring four small models.
 
-Sixteen models meet five benchmarks. One of those repeats another, one is too easy, and one is too
-small, and the sweep should say so.
+    python examples/paper.py arc_easy.jsonl piqa.jsonl lambada_openai.jsonl gsm8k.jsonl
+
+A task is a file, or the name of an lm-eval benchmark. The README's come from such files, and take
+a few minutes on two cores. If the run is stopped, the same command goes on with it.
 """
 
+import sys
 from pathlib import Path
-
-import numpy as np
 
 import surescore
 
-rng = np.random.default_rng(0)
-models = [f"model-{letter}" for letter in "abcdefghijklmnop"]
-skill = 1.5 - 0.2 * np.arange(len(models)) + rng.normal(0, 0.1, len(models))
-# Each model's ability on the benchmark, and the number of items.
-benchmarks = {
-    "maths": (skill, 800),
-    "maths-lite": (skill, 400),
-    "code": (0.6 * skill + rng.normal(0, 0.6, len(models)) - 0.5, 500),
-    "trivia": (0.5 * skill + 3.5, 600),
-    "riddles": (0.2 * skill, 40),
+MODELS = {
+    "SmolLM2-135M": "HuggingFaceTB/SmolLM2-135M",
+    "gpt2": "openai-community/gpt2",
+    "distilgpt2": "distilbert/distilgpt2",
+    "pythia-70m": "EleutherAI/pythia-70m",
 }
-tables = []
-for name, (ability, count) in benchmarks.items():
-    passed = ability[:, None] - rng.normal(size=count) > rng.logistic(size=(len(models), count))
-    model, item = np.indices(passed.shape).reshape(2, -1)
-    columns = {"model": np.array(models)[model], "item": item, "score": passed.ravel()}
-    tables.append(surescore.Results(columns | {"benchmark": [name] * passed.size}))
-results = surescore.Results.concat(tables)
+OPTIONS = {"multiple_choice": {"limit": 200}, "generation": {"limit": 30, "max_new_tokens": 64}}
 
-(folder := Path("demo-output")).mkdir(exist_ok=True)
-comparison = surescore.compare(results)
-best = [row.model for row in comparison.overall.models[:4]]
-table = comparison.table(digits=1, percent=True, order=best)
-table.write(folder / "main.md")
-table.write(folder / "main.tex")
-(folder / "sweep.html").write_text(surescore.sweep(results).report().to_html(), encoding="utf-8")
-print(table)
+
+def open_task(source: str) -> surescore.Task:
+    kind = surescore.Task(source, limit=1).kind
+    options = OPTIONS.get(kind, {"limit": 100})
+    if kind in OPTIONS and Path(source).is_file():
+        options = options | {
+            "template": "Question: " * (kind == "generation") + "{question}\nAnswer:"
+        }
+    return surescore.Task(source, **options)
+
+
+def main(sources: list[str]) -> None:
+    (folder := Path("demo-output")).mkdir(exist_ok=True)
+    tasks = list(map(open_task, sources or ["arc_easy", "piqa", "lambada_openai", "gsm8k"]))
+    results = surescore.score(MODELS, tasks, output=folder / "paper.parquet")
+    table = surescore.compare(results).table(digits=1, percent=True)
+    table.write(folder / "main.md")
+    table.write(folder / "main.tex")
+    page = surescore.sweep(results).report().to_html()
+    (folder / "sweep.html").write_text(page, encoding="utf-8")
+    print(table)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

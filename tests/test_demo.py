@@ -1,19 +1,31 @@
 """The demo, on a machine that cannot download models, and the README's table."""
 
+import json
 import os
 import runpy
 import socket
 import subprocess
 import sys
 
+import pytest
+
 import surescore
+from tiny_models import QUESTIONS, save_tiny_model
 
 
-def test_the_readmes_table_is_the_one_that_its_example_makes(tmp_path, pytestconfig, monkeypatch):
+@pytest.mark.filterwarnings("ignore::surescore.SurescoreWarning")
+def test_the_readmes_example_makes_its_table_and_page(tmp_path, pytestconfig, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    runpy.run_path(pytestconfig.rootpath / "examples" / "paper.py")
-    table = (tmp_path / "demo-output/main.md").read_text().split("\n\n")[1]
-    assert table in (pytestconfig.rootpath / "README.md").read_text(encoding="utf-8")
+    example = runpy.run_path(pytestconfig.rootpath / "examples" / "paper.py")
+    for seed, name in enumerate(example["MODELS"].values()):
+        save_tiny_model(name, seed=seed)
+    for name, items in (("quiz", QUESTIONS), ("more", QUESTIONS[::-1])):
+        (tmp_path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, items)))
+    example["main"](["quiz.jsonl", "more.jsonl"])
+    table = (tmp_path / "demo-output/main.md").read_text()
+    readme = (pytestconfig.rootpath / "README.md").read_text(encoding="utf-8")
+    assert all(f"| {name} |" in text for name in example["MODELS"] for text in (table, readme))
+    assert "quiz" in (tmp_path / "demo-output/sweep.html").read_text()
 
 
 def test_it_falls_back_to_tiny_models_and_saves_what_it_prints(tmp_path, pytestconfig):

@@ -28,7 +28,9 @@ PAGES = [
 ]
 
 # Ray and lm-eval's libraries leave files to the garbage collector.
-pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:.*were cut off")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore:.*were cut off", "ignore:.*but shares no prefix"
+)
 
 
 def parse(page):

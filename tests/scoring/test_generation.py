@@ -200,6 +200,12 @@ def test_a_function_grades_the_response_and_the_item():
     assert column(results, metric="score") == expected
 
 
+def test_a_function_gets_a_files_numbers_as_numbers(tmp_path):
+    (path := tmp_path / "task.jsonl").write_text('{"question": 1.50, "answer": [2.5]}')
+    results = score(task_of(path, grader=lambda text, item: item["answer"] == [2.5]))
+    assert (column(results), column(results, "response")) == ([1], [written(MODEL, "1.50")])
+
+
 @pytest.mark.parametrize(
     ("items", "options", "message"),
     [

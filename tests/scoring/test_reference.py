@@ -107,6 +107,7 @@ def test_one_command_says_whether_a_model_may_ship(tmp_path, monkeypatch, capsys
     flags = ["prose.txt", "--reference", "base", "--limit", "kl=0.01", "--limit", "24"]
     assert main(["score", "base", *flags, "--dtype", "float16", "--margin", "0.1"]) == 0
     assert "gate passed" in capsys.readouterr().err
+    assert main(["score", "base", *flags, "--dtype", "float16", "--strict-gate"]) == 0
     assert main(["score", "far", *flags]) == 3
     assert main(["score", "far", "prose.txt", "--limit", "kl=0.01"]) == 2
     assert "need --reference" in capsys.readouterr().err

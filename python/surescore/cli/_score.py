@@ -198,7 +198,7 @@ def _open_tasks(sources: list[str], options: dict[str, Any]) -> list["Task"]:
     from surescore.scoring import Task
     from surescore.scoring._items import UnsuitedError
 
-    tasks, refusals = list[Task](), dict[str, list[UnsuitedError]]()
+    tasks, refusals = list[Task](), dict[str, list[str]]()
     for source in sources:
         own = dict(options)
         while True:
@@ -212,12 +212,12 @@ def _open_tasks(sources: list[str], options: dict[str, Any]) -> list["Task"]:
                     raise
                 for name in unsuited:
                     del own[name]
-                    refusals.setdefault(name, []).append(error)
+                    refusals.setdefault(name, []).append(source)
                     if len(refusals[name]) == len(sources):
                         raise
-    for name, errors in refusals.items():
+    for name, refusing in refusals.items():
         flag = {"fields": "field"}.get(name, name.replace("_", "-"))
-        tell(f"--{flag} is left out for {counted(len(errors), 'task')}. {errors[0]}")
+        tell(f"--{flag} does not apply to {listed(refusing)}")
     return tasks
 
 
@@ -269,12 +269,20 @@ def _check_gate(
 def _gate(
     args: argparse.Namespace, limits: dict[str, float], results: "Results", reference: str | None
 ) -> int:
+    import pyarrow.compute as pc
+
     from surescore.comparison import compare
     from surescore.report._decision import decision
+    from surescore.results import Results
 
     # The reference's own rows come last, unless it is one of the models.
-    last = results.provenance[-1]["model"]
-    baseline = reference and (reference if "reference" in last else last["name"])
+    names = [record["model"]["name"] for record in results.provenance]
+    if reference and "reference" in results.provenance[-1]["model"]:
+        names = [name for name in names if Path(name) == Path(reference)]
+    baseline = reference and names[-1]
+    if baseline and not args.margin:  # Only the limits decide, and they are not for the reference.
+        rows = results.to_arrow().filter(pc.field("model") != baseline)
+        results, baseline = Results(rows) if len(rows) else results, None
     comparison = compare(
         results, baseline=baseline, margin=_one_or_each(args.margin), limits=limits
     )

@@ -15,6 +15,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from surescore._base.errors import InputError
+from surescore._base.files import Numeral
 from surescore.scoring._items import Item
 from surescore.scoring._metrics import Measures
 
@@ -76,7 +77,7 @@ def grade(grader: Grader, response: str, item: Item) -> Graded:
         vote = read(_END_OF_THOUGHT.split(response)[-1])
         return Graded({"acc": (float(vote in map(read, item.content.answers)), None)}, vote)
     try:
-        score = grader(response, dict(item.content.record))
+        score = grader(response, _as_read(item.content.record))
     except Exception as error:
         raise InputError(f"{item.where}: the grader raised {error!r}") from error
     if score is not None and not isinstance(score, numbers.Real | np.bool_):
@@ -84,6 +85,15 @@ def grade(grader: Grader, response: str, item: Item) -> Graded:
             f"{item.where}: the grader must return a number or None, not {reprlib.repr(score)}"
         )
     return Graded({} if score is None or math.isnan(score) else {"score": (float(score), None)})
+
+
+def _as_read(value: Any) -> Any:
+    """Copy a record, with the numbers that were kept as text for the model's sake as numbers."""
+    if isinstance(value, Mapping):
+        return {name: _as_read(one) for name, one in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_read, value))
+    return float(value) if isinstance(value, Numeral) else value
 
 
 def majority(attempts: Sequence[Graded], metric: str) -> float | None:

@@ -3,6 +3,7 @@
 from surescore._base.files._atomic import replacing
 from surescore._base.files._columns import Columns
 from surescore._base.files._frames import frame_to_table, is_records
+from surescore._base.files._json import Numeral
 from surescore._base.files._json_stream import Lazy
 from surescore._base.files._limits import check_cells
 from surescore._base.files._numbers import VERDICTS, is_number_text, parse_numbers
@@ -17,6 +18,7 @@ __all__ = [
     "Content",
     "File",
     "Lazy",
+    "Numeral",
     "Sheet",
     "UnknownContentError",
     "check_cells",

@@ -18,9 +18,15 @@ from surescore._base.files._sheet import Sheet, UnknownContentError, count_expec
 
 _SAMPLE_LINES = 1000
 _USUAL = json.JSONDecoder()
+
+
+class Numeral(str):
+    """A number with a point or an exponent, as the file spells it."""
+
+
 # For text that a model will read, where 1.50 is not 1.5.
 AS_WRITTEN = json.JSONDecoder(
-    parse_float=str, parse_constant=lambda word: None if word == "NaN" else word
+    parse_float=Numeral, parse_constant=lambda word: None if word == "NaN" else word
 )
 
 
