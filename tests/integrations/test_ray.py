@@ -183,7 +183,8 @@ def test_many_models_are_scored_on_many_tasks(cluster, processes, tmp_path, caps
     written = surescore.Task(QUESTIONS, grader=lambda text, item: len(text), max_new_tokens=3)
     with pytest.warns(surescore.SurescoreWarning, match="cut off"):
         expected = surescore.score(models[0], written).to_arrow()["response"]
-    assert cluster.score(models[:1], [written]).to_arrow()["response"] == expected
+    with pytest.warns(surescore.SurescoreWarning, match="cut off"):
+        assert cluster.score(models[:1], [written]).to_arrow()["response"] == expected
 
     flags = [f"--model={model}" for model in models] + [f"--task={task}" for task in tasks]
     flags += [

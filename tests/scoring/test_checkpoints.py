@@ -28,8 +28,10 @@ from tiny_models import (
 )
 
 
-def assert_scores_as(results, model):
-    expected = [-token_logprobs(model, [BOS], encode(text)).sum() for text in CORPUS]
+def assert_scores_as(results, *models):
+    expected = [
+        -token_logprobs(one, [BOS], encode(text)).sum() for one in models for text in CORPUS
+    ]
     assert column(results, metric="loss") == pytest.approx(expected, abs=1e-3)
 
 
@@ -191,7 +193,7 @@ def test_the_divergence_from_a_reference(kind, settings, monkeypatch):
     model, reference = tiny_model("llama"), tiny_model(kind, **settings)
     options = {"tokenizer": tiny_tokenizer(), "reference": reference}
     documents = surescore.score(model, CORPUS, **options)
-    assert_scores_as(documents, model)
+    assert_scores_as(documents, model, reference)
     assert column(documents, "weight", "kl") == [len(encode(text)) for text in CORPUS]
     by_choice = [
         [divergence(reference, model, encode(q["question"]), encode(f" {c}")) for c in q["choices"]]
