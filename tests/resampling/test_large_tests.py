@@ -1,4 +1,4 @@
-"""Exact tests at any size, t statistics, max-T and average precision, against independent answers."""
+"""Exact tests at any size, t statistics, max-T and average precision."""
 
 import math
 

@@ -163,8 +163,8 @@ def permutation_test(
         )
     elif min(null.count, n_resamples) > _options.MOST_RESAMPLES:
         raise InputError(
-            f"an exact test would need more than {_options.MOST_RESAMPLES:,} arrangements, and only "
-            "a sum, without max-T, can do without them; give n_resamples a finite value"
+            f"an exact test would need more than {_options.MOST_RESAMPLES:,} arrangements, and "
+            "only a sum, without max-T, can do without them; give n_resamples a finite value"
         )
     else:
         count, method = int(min(null.count, n_resamples)), "exact" if exact else "Monte Carlo"
