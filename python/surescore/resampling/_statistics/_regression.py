@@ -107,9 +107,12 @@ class _Refitted(Estimator):
         if not design.clustered:
             moves /= np.where(is_heavy, 1, 1 - leverage)[:, None]
         elif not is_heavy.all():
-            term = moves * ~is_heavy[:, None]
-            for _ in range(math.ceil(math.log(1e-11, max(leverage[~is_heavy].max(), 1e-11))) - 1):
-                term = design.by_unit(basis * np.vecdot(basis, term[design.unit_of_item])[:, None])
+            order, starts = self._members
+            term, rows, sizes = moves * ~is_heavy[:, None], basis[order], np.diff(starts)
+            rate = max(leverage[~is_heavy].max(), 1e-11)
+            for _ in range(math.ceil(math.log(1e-11, rate)) - 1):
+                fitted = np.einsum("ik,ik->i", rows, term.repeat(sizes, axis=0))
+                term = np.add.reduceat(rows * fitted[:, None], starts[:-1])
                 moves += term
         changes = moves @ back.T
         for unit in np.flatnonzero(is_heavy).tolist():
@@ -126,7 +129,8 @@ class _Refitted(Estimator):
         Units pull on each other's residuals through the fit. That matters only among the heaviest.
         """
         order = np.argsort(-shares.max(axis=0), kind="stable")
-        heavy, light = order[:_MOST_HEAVY], shares[:, order[_MOST_HEAVY:]]
+        count = int(np.clip(np.count_nonzero(shares.max(axis=0) > 0.01), 1, _MOST_HEAVY))
+        heavy, light = order[:count], shares[:, order[count:]]
         parts, found = [self._axes_of(unit) for unit in heavy], []
         step, own = batch_size(len(heavy) * len(shares)), np.arange(len(heavy))
         for start in range(0, len(shares), step):
