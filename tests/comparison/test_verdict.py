@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from surescore import InputError, Metric, Results, compare
+from surescore import InputError, Metric, Results, compare, read
 from surescore.cli import main
 
 RNG = np.random.default_rng(0)
@@ -149,11 +149,13 @@ def test_renamed_models_meet(run):
     assert compare(results, baseline="old").verdict.unjudged
     found = json.loads(run(results, *GATE, "--rename", "pretrained=new=new", "--json")[1])
     assert found["verdict"]["unjudged"] == []
+    with pytest.raises(InputError, match="'x', which is not among"):
+        read(results, rename={"x": "y"})
 
 
 @pytest.mark.parametrize(
     "options",
-    [{"margin": {"x": 1}}, {"limits": {"x": 1}}, {"metric": {"x": "acc"}}, {"rename": {"x": "y"}}],
+    [{"margin": {"x": 1}}, {"limits": {"x": 1}}, {"metric": {"x": "acc"}}],
 )
 def test_a_name_that_matches_nothing_is_refused(options):
     with pytest.raises(InputError, match="'x', which is not among"):

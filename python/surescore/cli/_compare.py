@@ -8,7 +8,7 @@ from typing import Any
 from surescore._base.errors import InputError
 from surescore.cli._bounds import add_bounds_argument
 from surescore.cli._console import tell
-from surescore.cli._input import add_input_arguments, read_input
+from surescore.cli._input import add_input_arguments, old_and_new, read_input
 from surescore.cli._output import add_output_arguments, collecting_warnings, emit
 
 EXIT_REGRESSION = 3  # Not 1, which is what Python exits with after a crash.
@@ -26,13 +26,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_for_benchmark(str),
         metavar="[BENCHMARK=]NAME",
         help="the metric to use (default: each benchmark's first); may be repeated",
-    )
-    add(
-        "--rename",
-        action="append",
-        type=_old_and_new,
-        metavar="MODEL=NEW",
-        help="rename a model on reading; may be repeated",
     )
     add("--baseline", metavar="MODEL", help="compare each model with this one, not all pairs")
     add("--baseline-variant", metavar="NAME", help="measure the best variant's gain from this one")
@@ -82,18 +75,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--display-name",
         action="append",
         default=[],
-        type=_old_and_new,
+        type=old_and_new,
         metavar="NAME=SHOWN",
         help="for a model or a benchmark; may be repeated",
     )
     add_output_arguments(parser)
-
-
-def _old_and_new(text: str) -> tuple[str, str]:
-    old, equals, new = text.rpartition("=")  # A harness's names for models often have one too.
-    if not equals:
-        raise argparse.ArgumentTypeError(f"expected two names with = between, not {text!r}")
-    return old, new
 
 
 def _for_benchmark(kind: Callable[[str], Any]) -> Callable[[str], tuple[str, Any]]:
@@ -137,7 +123,6 @@ def run(args: argparse.Namespace) -> int:
             adjustment=args.adjustment,
             margin=_one_or_each(args.margin),
             limits=dict(args.limit or ()),
-            rename=args.rename and dict(args.rename),
             runs=args.runs,
             k=args.k,
             average=args.average,

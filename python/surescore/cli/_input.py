@@ -31,6 +31,8 @@ def add_input_arguments(parser: argparse.ArgumentParser, *, required: bool = Tru
     for flag, action in (("--keep", "count"), ("--drop", "leave out")):
         text = f"{action} a table's row or column that looks like a total; may be repeated"
         add(flag, action="append", default=[], metavar="LABEL", help=text)
+    text = "give a model another name; may be repeated"
+    add("--rename", action="append", type=old_and_new, metavar="MODEL=NEW", help=text)
     either = group.add_mutually_exclusive_group().add_argument
     either("--lower-is-better", action="store_true", help="the scores are losses or errors")
     either("--higher-is-better", action="store_true", help="the opposite, whatever their name")
@@ -72,6 +74,7 @@ def read_input(args: argparse.Namespace) -> "Results | Battles":
             failures=args.failures,
             keep=args.keep,
             drop=args.drop,
+            rename=args.rename and dict(args.rename),
         )
     changes: dict[str, Any] = {}
     if args.lower_is_better or args.higher_is_better:
@@ -95,3 +98,10 @@ def _column_and_header(text: str) -> tuple[str, str]:
     if not column or not header:
         raise argparse.ArgumentTypeError(f"expected NAME=HEADER, such as item=id, not {text!r}")
     return column, header
+
+
+def old_and_new(text: str) -> tuple[str, str]:
+    old, equals, new = text.rpartition("=")  # A harness's names for models often have one too.
+    if not equals:
+        raise argparse.ArgumentTypeError(f"expected two names with = between, not {text!r}")
+    return old, new

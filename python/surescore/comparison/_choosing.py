@@ -1,37 +1,16 @@
-"""The models' names and each benchmark's metric, as the caller wants them."""
+"""Each benchmark's metric, as the caller wants it."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from surescore._base.checks import check_text
 from surescore._base.errors import InputError
 from surescore._base.notes import Notes, listed
-from surescore._panel import has_values, with_column
+from surescore._panel import has_values
 from surescore.comparison._options import EVERY
-from surescore.results import Battles, Results
-
-Scored = TypeVar("Scored", bound=Results | Battles)
-
-
-def renamed(results: Scored, names: Mapping[str, str] | None) -> Scored:
-    if names is None:
-        return results
-    if not isinstance(names, Mapping):
-        raise InputError(f"rename must map old names to new ones, not {names!r}")
-    table: Any = results.to_arrow()
-    columns = ["model"] if isinstance(results, Results) else ["model_a", "model_b"]
-    known = sorted({name for column in columns for name in table[column].unique().to_pylist()})
-    if unknown := [repr(name) for name in names if name not in known]:
-        raise InputError(f"rename has {listed(unknown)}, which is not among {listed(known)}")
-    new = pa.array([check_text("a new name in rename", names.get(one, one)) for one in known])
-    for column in columns:
-        table = with_column(table, column, new.take(pc.index_in(table[column], pa.array(known))))
-    found: Any = _like(results, table) if isinstance(results, Results) else Battles(table)
-    return found  # type: ignore[no-any-return]
+from surescore.results import Results
 
 
 def with_metrics_first(results: Results, metrics: Mapping[str, str], notes: Notes) -> Results:

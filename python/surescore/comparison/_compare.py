@@ -25,7 +25,7 @@ from surescore._panel import (
 )
 from surescore.comparison._battles import compare_battles
 from surescore.comparison._benchmark import compare_panel, in_range
-from surescore.comparison._choosing import renamed, with_metrics_first
+from surescore.comparison._choosing import with_metrics_first
 from surescore.comparison._comparison import Comparison
 from surescore.comparison._gate import attempted_battles, attempted_items
 from surescore.comparison._judging import verdict_on
@@ -52,7 +52,6 @@ def compare(
     adjustment: Literal["holm", "bh", "max-t"] = "holm",
     margin: float | Mapping[str, float] | None = None,
     limits: Mapping[str, float] | None = None,
-    rename: Mapping[str, str] | None = None,
     runs: Literal["attempts", "seeds"] = "attempts",
     k: int | Iterable[int] | None = None,
     average: Literal["benchmarks", "items"] = "benchmarks",
@@ -90,8 +89,6 @@ def compare(
     limits
         The worst acceptable score for some metrics or benchmarks, such as ``{"kl": 0.01}``. They
         apply to every model but the baseline.
-    rename
-        New names for some models. Models that then share a name are one model.
     runs
         Pass ``"seeds"`` if the column ``run`` holds training seeds, to include the variation
         between them.
@@ -143,7 +140,7 @@ def compare(
         raise InputError("including the variation between seeds needs a 'run' column")
     if baseline_variant is not None:
         choice("baseline_variant", baseline_variant, encode(results.to_arrow(), "variant")[1])
-    results, notes, repeated = renamed(results, rename), Notes(), set[str]()
+    notes, repeated = Notes(), set[str]()
     is_judged, parts = baseline is not None or bool(options.limits), list[Part]()
     with np.errstate(over="ignore"):  # The end of an interval may be infinite.
         if isinstance(results, Results):

@@ -1,14 +1,19 @@
-"""Tables whose models are named after files of one name, such as ``*/gsm8k.csv``, or steps."""
+"""Models that get new names: to tell apart namesakes, such as ``*/gsm8k.csv``, or on request."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from surescore._base.checks import check_text
+from surescore._base.errors import InputError
 from surescore._base.files import File
+from surescore._base.notes import listed
 from surescore.io._run import warn
-from surescore.results import Results
+from surescore.results import Battles, Results
 
 _REPEAT = re.compile(r"(seed|run|trial|attempt|rep|repeat)[-_= ]?\d+", re.IGNORECASE)
 _KEYS = {"benchmark", "metric", "run", "variant", "step"}
@@ -43,3 +48,25 @@ def tell_apart(tables: Iterable[tuple[File, Results]]) -> dict[int, Results]:
     if renamed:
         warn(f"files of one name are kept apart by their folders, as {name!r}")
     return renamed
+
+
+def with_new_names(
+    results: Results | Battles, names: Mapping[str, str] | None
+) -> Results | Battles:
+    if names is None:
+        return results
+    if not isinstance(names, Mapping):
+        raise InputError(f"rename must map old names to new ones, not {names!r}")
+    table: Any = results.to_arrow()
+    columns = ["model"] if isinstance(results, Results) else ["model_a", "model_b"]
+    known = sorted({name for column in columns for name in table[column].unique().to_pylist()})
+    if unknown := [repr(name) for name in names if name not in known]:
+        raise InputError(f"rename has {listed(unknown)}, which is not among {listed(known)}")
+    new = pa.array([check_text("a new name in rename", names.get(one, one)) for one in known])
+    for column in columns:
+        names_now = new.take(pc.index_in(table[column], pa.array(known)))
+        table = table.set_column(table.column_names.index(column), column, names_now)
+    if isinstance(results, Battles):
+        return Battles(table)
+    table = table.replace_schema_metadata()
+    return Results(table, metrics=results.metrics, provenance=results.provenance)

@@ -25,7 +25,7 @@ from surescore.io._failures import settle_failures
 from surescore.io._formats import FORMATS
 from surescore.io._headers import check_mapping, known_headers, match_headers, quote_headers
 from surescore.io._long import is_stored, naming_rows, read_long
-from surescore.io._namesakes import is_training_run, tell_apart
+from surescore.io._namesakes import is_training_run, tell_apart, with_new_names
 from surescore.io._run import Format, Reading, Run, warn
 from surescore.io._trackers import TRACKER_HEADERS, from_runs
 from surescore.io._units import without_units
@@ -47,6 +47,7 @@ def read(
     failures: Literal["wrong", "omit"] | None = None,
     keep: str | Iterable[str] = (),
     drop: str | Iterable[str] = (),
+    rename: Mapping[str, str] | None = None,
 ) -> Results | Battles:
     """Read per-item scores, or pairwise battles. The content decides the format.
 
@@ -70,6 +71,8 @@ def read(
     keep, drop
         Labels of a table's items, models or benchmarks: those to count though they look like the
         sum or the mean of the others, and those to leave out.
+    rename
+        New names for some models. Models that then share a name are one model.
 
     Returns
     -------
@@ -109,7 +112,7 @@ def read(
     if not scores:
         if failures == "wrong":
             raise InputError("a battle that was not judged cannot count as wrong")
-        return Battles.concat(part for part in parts if isinstance(part, Battles))
+        return with_new_names(Battles.concat(x for x in parts if isinstance(x, Battles)), rename)
     if len(scores) < len(parts):
         raise InputError("some of these are battles and some are scores. Read the two kinds apart")
     results = Results.concat(scores)
@@ -118,7 +121,7 @@ def read(
     if pc.any(pc.equal(results.to_arrow()["item"], WHOLE_BENCHMARK)).as_py():
         hint = ". lm-eval saves items with --log_samples" * ("lm-eval" in reader.runs.values())
         warn(f"some tasks have only a total, so their models cannot be paired by item{hint}")
-    return settle_failures(results, failures) if failures else results
+    return with_new_names(settle_failures(results, failures) if failures else results, rename)
 
 
 class _Reader:
