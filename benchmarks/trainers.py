@@ -119,18 +119,18 @@ def row(
             surescore.patch(trainer, share_tokens=share_tokens)
         trainer.create_optimizer()
         trainer.current_gradient_accumulation_steps = 1  # Its own loop would set this.
-        embed = model.model.embed_tokens.forward
 
-        def counted(ids: torch.Tensor) -> Any:
-            counts[share_tokens] = ids.numel()
-            return embed(ids)
+        class Counted(torch.nn.Embedding):  # `patch` would not share around a hook.
+            def forward(self, ids: torch.Tensor) -> torch.Tensor:
+                counts[share_tokens] = ids.numel()
+                return super().forward(ids)
 
         def step() -> None:
             trainer.compute_loss(trainer.model.train(), dict(batch)).backward()
             trainer.optimizer.step()
             trainer.optimizer.zero_grad()
 
-        model.model.embed_tokens.forward = counted
+        model.model.embed_tokens.__class__ = Counted
         return step
 
     peers = [Peer("unpatched", lambda: stepper(None)(), *(() if head_alone else targets))]

@@ -590,3 +590,14 @@ def test_records_beside_another_list(save):
     scores = [{"question_id": i, "model": "m", "pass@1": 100 * i} for i in (0, 1)]
     path = save("a.json", {"models": [{"model_name": "m"}], "performances": scores, "dates": [1]})
     assert figures(path) == {"": [("m", 50)]}
+
+
+def test_names_that_only_look_like_keys_stay_apart():
+    names = [
+        "Basic Llama-3-8B",
+        "Basic Mistral-7B",
+        *(f"hf_Llama3InstructFinetuned{x}" for x in "AB"),
+    ]
+    found = set(read({name: [0, 1] for name in names}).to_arrow()["model"].to_pylist())
+    assert len(found) == 4
+    assert set(names[:2]) < found

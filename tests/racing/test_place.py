@@ -9,7 +9,7 @@ from scipy import special, stats
 import surescore
 from surescore import InputError
 from surescore.cli._main import main
-from surescore.racing._active import ActiveSample, _margin
+from surescore.racing._active import ActiveSample, _margin, mean_interval
 from tiny_models import CORPUS, save_tiny_model
 
 HARDNESS = np.random.default_rng(0).normal(0, 3, 400)
@@ -60,6 +60,24 @@ def test_it_is_unbiased_and_covers_whatever_the_model(scores, width):
         assert estimates.var() < 0.6 * scores.var() * (1 / 50 - 1 / 400)
 
 
+def test_the_mean_of_many_small_samples_is_covered():
+    scores, n_covered = 1.0 * (HARDNESS < 5.5), 0
+    for seed in range(20):
+        samples = [ActiveSample(TABLE, one, 0.05) for one in np.random.default_rng(seed).spawn(20)]
+        for sample in samples:
+            items = sample.draw(5)
+            sample.learn(items, scores[items])
+        _, low, high = mean_interval(samples)
+        n_covered += low <= scores.mean() <= high
+    assert n_covered >= 18
+
+
+def test_earlier_models_with_gaps_still_rank():
+    gappy = np.where(np.eye(30, 400, dtype=bool), np.nan, TABLE)
+    history = surescore.read({str(number): row for number, row in enumerate(gappy)})
+    assert surescore.place(answering(np.zeros(400)), history).rank_low == 31
+
+
 def test_it_asks_for_each_item_once_and_gives_the_possible_ranks():
     placed = surescore.place(answering(NEW, asked := []), HISTORY)
     assert placed.n_items == len(set(asked)) == len(asked) == len(placed.results) == 50
@@ -85,12 +103,16 @@ def test_several_benchmarks_share_the_budget_and_resume(tmp_path):
     history = surescore.Results(rows | {"score": 1.0 * np.append(coins[1:], easy)})
     asked = []
     given = {"coin": answering(coins[0], asked), "easy": answering(HARDNESS < 5, asked)}
-    surescore.place(given, history, n_items=60, output=tmp_path / "placed.parquet")
-    placed = surescore.place(given, history, n_items=200, output=tmp_path / "placed.parquet")
+    surescore.place(given, history, n_items=60, output=tmp_path / "placed.parquet", name="new")
+    placed = surescore.place(
+        given, history, n_items=200, output=tmp_path / "placed.parquet", name="new"
+    )
     assert len(asked) == placed.n_items == len(surescore.read(tmp_path / "placed.parquet")) == 200
     assert placed.estimate == surescore.place(given, history, n_items=200).estimate
     assert placed.benchmarks[0].n_items > 1.3 * placed.benchmarks[1].n_items
     assert placed.low < (coins[0].mean() + easy.mean()) / 2 < placed.high
+    with pytest.raises(InputError, match="needs a name"):
+        surescore.place(given, history, output=tmp_path / "placed.parquet")
     with pytest.raises(InputError, match="mapping"):
         surescore.place(given["coin"], history)
 

@@ -65,6 +65,13 @@ def test_the_command_marks_its_scores_as_predicted(tmp_path, capsys):
     assert "predicted, not measured" in capsys.readouterr().out
 
 
+def test_nothing_is_predicted_across_groups_that_share_no_benchmark():
+    is_linked = (np.arange(60) < 30)[:, None] == (np.arange(16) < 8)
+    found = surescore.predict(table(is_shown=IS_SHOWN & is_linked), leaderboard=True)
+    assert found.scores
+    assert all(is_linked[int(one.model), int(one.benchmark)] for one in found.scores)
+
+
 def test_too_little_to_learn_from_is_refused():
     with pytest.raises(InputError, match="too few"):
         surescore.predict(table(TRUTH[:4, :3], np.ones((4, 3), bool)), leaderboard=True)

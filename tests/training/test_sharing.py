@@ -41,8 +41,13 @@ def count_tokens(model):
     """Return a list whose last entry is the number of tokens in the model's latest pass."""
     counts = []
     norm = [layer for layer in model.modules() if "Norm" in type(layer).__name__][-1]
-    own = norm.forward
-    norm.forward = lambda x: counts.append(x.shape[:-1].numel()) or own(x)
+
+    class Counted(type(norm)):
+        def forward(self, x):
+            counts.append(x.shape[:-1].numel())
+            return super().forward(x)
+
+    norm.__class__, Counted.__name__ = Counted, "Norm"
     return counts
 
 
@@ -175,10 +180,27 @@ def hooked():
     return model
 
 
+def steered():
+    model = tiny_model("llama")
+    own = model.model.layers[0].forward
+    model.model.layers[0].forward = lambda x, **rest: own(x + x[:, -1:], **rest)
+    return model
+
+
+def test_the_padding_that_predicts_a_first_token_is_right_under_eager_attention():
+    model, rows = tiny_model(**MODELS[3]), groups() | {"labels": None}
+    with pytest.warns(SurescoreWarning, match="predict a token"):
+        found = surescore.patch(copy.deepcopy(model))(**rows).logits
+    torch.testing.assert_close(found[3, 2], model(**rows).logits[3, 2])
+
+
 @pytest.mark.parametrize(
     ("make", "extra", "reason"),
     [
         (hooked, {}, "the hook .*hooked"),
+        (steered, {}, "has been replaced"),
+        (lambda: tiny_model("llama"), {"is_causal": False}, "not causal"),
+        (lambda: tiny_model("llama"), {"output_hidden_states": True}, "hidden states"),
         (lambda: tiny_model("mamba"), {}, "keeps a state"),
         (lambda: tiny_model(**MODELS[1]), {"token_type_ids": groups(1)["input_ids"]}, "token_type"),
         (lambda: tiny_model(**MODELS[3]), {"output_attentions": True}, "attention weights"),

@@ -245,6 +245,18 @@ def test_a_patched_model_has_its_label_smoothing_fused(tmp_path):
     assert_same_run(curves(make_trainer(tmp_path, label_smoothing_factor=0.2)), found)
 
 
+def test_labels_that_a_trainer_holds_back_are_run(tmp_path):
+    class Own(transformers.Trainer):
+        def compute_loss(self, model, inputs, **_):
+            y = inputs.pop("labels")
+            return surescore.token_logprobs(model(**inputs).logits, y).mean()
+
+    trainer = Own(tiny_model("llama"), transformers.TrainingArguments(tmp_path, **SETTINGS))
+    rows = batch() | {"labels": batch()["input_ids"]}
+    expected = trainer.compute_loss(trainer.model, dict(rows))
+    torch.testing.assert_close(surescore.patch(trainer).compute_loss(trainer.model, rows), expected)
+
+
 def test_a_trainer_that_makes_its_model_anew_is_left_alone(tmp_path):
     arguments = transformers.TrainingArguments(tmp_path, **SETTINGS)
     with pytest.warns(surescore.SurescoreWarning, match="model_init"):

@@ -1,6 +1,7 @@
 """Credentials, which must never reach a name, a stored file or a page."""
 
 import functools
+import hashlib
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -19,7 +20,8 @@ _ISSUED = re.compile(
     r"(?:sk|pk|rk|xai|pplx|nvapi|tvly|glpat|xox[a-z])[-_](?=[\w-]{0,200}?[A-Za-z\d]{16})[\w-]+"
     r"|(?:hf|gh[pousr]|github_pat|gsk|r8|fw|tgp_v1|wandb_v1|lsv2_pt)_(?=\w{0,200}?[A-Za-z\d]{20})[\w-]+"
     r"|(?:AKIA|ASIA)[A-Z\d]{16}|AIza[\w-]{30,}|ya29\.[\w.-]{20,}|eyJ[\w-]{8,500}\.[\w-]+\.[\w-]+"
-    r"|(?:[Bb]earer|Basic) (?=[\w.+/=-]{0,200}[\d=])[\w.+/=-]{8,}"
+    r"|[Bb]earer (?=[\w.+/=-]{0,200}[\d=])[\w.+/=-]{8,}"
+    r"|Basic (?=[\w+/=]{0,200}[\d=])(?:[A-Za-z\d+/=]{4}){2,}(?![\w.-])"
     r")|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[^-]*"
 )
 _LOGIN = re.compile(r"(?<=://)[^/\s]{1,500}@")
@@ -42,6 +44,14 @@ def without_secrets(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [without_secrets(one) for one in value]
     return _hide(value) if isinstance(value, str) else value
+
+
+def safe_label(label: str | None) -> str | None:
+    """Hide a secret in a name. Names that only look like keys must stay apart, so add a hash."""
+    if label is None or (shown := _hide(label)) == label:
+        return label
+    is_setting = "=" in shown or _HIDDEN not in shown
+    return shown if is_setting else f"{shown} {hashlib.sha256(label.encode()).hexdigest()[:6]}"
 
 
 def _is_secret(name: str, value: object) -> bool:

@@ -6,6 +6,7 @@ estimate, however wrong the predictor is.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import optimize, special
@@ -26,7 +27,12 @@ class ActiveSample:
         self._is_left, self._total = np.ones(history.shape[1], bool), 0.0
         self._terms: list[tuple[float, float, float]] = []  # An estimate, and how far it might err.
         self.n_seen, self.n_items = 0, history.shape[1]
-        self.interval = (math.nan, 0.0, 1.0)
+        # The unbiased estimate with its margins below and above, and the ends of what is possible.
+        self.unclipped, self.possible = (0.5, 0.5, 0.5), (0.0, 1.0)
+
+    @property
+    def interval(self) -> tuple[float, float, float]:
+        return mean_interval([self])
 
     @property
     def width(self) -> float:
@@ -58,13 +64,11 @@ class ActiveSample:
             self._is_left[item], self._total = False, self._total + score
             self._predictor.learn(item, score)
         self.n_seen += len(items)
-        self.interval = self._interval()
-
-    def _interval(self) -> tuple[float, float, float]:
         least = self._total / self.n_items
-        most = least + 1 - self.n_seen / self.n_items
-        if self.n_seen == self.n_items:
-            return least, least, least
+        self.possible = least, least + (self.n_items - self.n_seen) / self.n_items
+        self.unclipped = (least, 0, 0) if self.n_seen == self.n_items else self._estimate()
+
+    def _estimate(self) -> tuple[float, float, float]:
         estimates, below, above = np.transpose(self._terms)
         turns = np.arange(1, self.n_seen + 1)
         left = self.n_items - turns
@@ -72,15 +76,23 @@ class ActiveSample:
         weights /= weights.mean()
         estimate = float((weights * estimates).mean())
         errors = weights * (estimates - estimate)
-        low = estimate - _margin(-errors, (weights * below).mean(), self._alpha)
-        high = estimate + _margin(errors, (weights * above).mean(), self._alpha)
-        ends = np.clip([estimate, low, high], least, most).tolist()
-        # Where the estimate lies past what is possible, the interval keeps its margin inside.
         return (
-            ends[0],
-            max(least, min(ends[1], ends[0] - (estimate - low))),
-            min(most, max(ends[2], ends[0] + (high - estimate))),
+            estimate,
+            _margin(-errors, (weights * below).mean(), self._alpha),
+            _margin(errors, (weights * above).mean(), self._alpha),
         )
+
+
+def mean_interval(samples: Sequence[ActiveSample]) -> tuple[float, float, float]:
+    """The samples are independent, so their margins add in squares.
+
+    Only the mean is clipped to what is possible. To clip each would give a bias that adds up.
+    """
+    estimates, below, above = np.transpose([one.unclipped for one in samples])
+    least, most = np.mean([one.possible for one in samples], axis=0).tolist()
+    estimate = min(max(float(estimates.mean()), least), most)
+    down, up = (float(np.linalg.norm(margins)) / len(samples) for margins in (below, above))
+    return estimate, max(least, estimate - down), min(most, estimate + up)
 
 
 def _margin(errors: Floats, reach: float, alpha: float) -> float:

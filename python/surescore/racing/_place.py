@@ -22,7 +22,7 @@ from surescore._base.checks import (
 from surescore._base.errors import InputError
 from surescore._base.notes import Notes, counted, listed
 from surescore._panel import Panel
-from surescore.racing._active import ActiveSample
+from surescore.racing._active import ActiveSample, mean_interval
 from surescore.racing._contestants import (
     Contestant,
     Course,
@@ -116,10 +116,15 @@ def place(
     batch_size, notes = whole_number("batch_size", batch_size), Notes()
     if width is not None:
         check_range("width", width, 0, math.inf)
+    is_opaque = is_function(model) or isinstance(model, Mapping)
+    if is_opaque and output is not None and name is None:
+        raise InputError(
+            "with an output, a function needs a name: only that tells whose scores they are"
+        )
     is_named = isinstance(model, str | os.PathLike)
     name = check_text("name", name or (os.fspath(model) if is_named else "new model"))
     panels, files = panels_of(history, metric, bounds, notes), []
-    if is_function(model) or isinstance(model, Mapping):
+    if is_opaque:
         if task is not None or options:
             raise InputError(f"place takes no {listed([*options] or ['task'])} for a function")
         entries, identity = (
@@ -146,7 +151,8 @@ def place(
     ):
         models, shares = shares_on(panels[benchmark], ids)
         samples.append(ActiveSample(shares, generator, alpha))
-        earlier.append(_means(models, low + (high - low) * shares, name, notes.about(benchmark)))
+        ranges = low + (high - low) * _ranges(shares, notes.about(benchmark))
+        earlier.append({x: one for x, one in zip(models, ranges, strict=True) if x != name})
     starts = np.cumsum([0, *(sample.n_items for sample in samples)])
     course, contestant = _joined(entries, starts, first, identity)
     path = None if output is None else check_output(output, files)
@@ -157,20 +163,21 @@ def place(
     finally:
         scores.save()
 
-    def standing(shares: Sequence[float], rivals: Mapping[str, float]) -> dict[str, Any]:
+    def standing(shares: Sequence[float], rivals: Mapping[str, Floats]) -> dict[str, Any]:
         ends = dict(
             zip(("estimate", "low", "high"), (low + (high - low) * x for x in shares), strict=True)
         )
         worst, best = sorted([sign * ends["low"], sign * ends["high"]])
-        ahead = [sum(sign * x > end + 1e-12 for x in rivals.values()) for end in (best, worst)]
+        ranges = [sorted((sign * x[1:]).tolist()) for x in rivals.values()]
+        ahead = [sum(x[at] > end + 1e-12 for x in ranges) for at, end in enumerate((best, worst))]
         return ends | {"rank_low": ahead[0] + 1, "rank_high": ahead[1] + 1}
 
     on_all = set.intersection(*map(set, earlier))
-    means = {one: float(np.mean([table[one] for table in earlier])) for one in sorted(on_all)}
+    means = {one: np.mean([table[one] for table in earlier], axis=0) for one in sorted(on_all)}
     return Placement(
         model=name,
         metric=first.metric_name,
-        **standing(_mean_interval(samples), means),
+        **standing(mean_interval(samples), means),
         n_items=sum(sample.n_seen for sample in samples),
         benchmarks=tuple(
             PlacedBenchmark(
@@ -181,7 +188,7 @@ def place(
             )
             for benchmark, x, rivals in zip(entries, samples, earlier, strict=True)
         ),
-        earlier=dict(sorted(means.items(), key=lambda pair: -sign * pair[1])),
+        earlier={x: float(means[x][0]) for x in sorted(means, key=lambda x: -sign * means[x][0])},
         confidence_level=confidence_level,
         seed=seed,
         warnings=notes.warnings(),
@@ -199,20 +206,13 @@ def _sample(
 ) -> None:
     """Give each batch to the benchmark where it will narrow the mean's interval most."""
     while (spare := budget - sum(one.n_seen for one in samples)) > 0:
-        n_unseen, (_, low, high) = sum(not one.n_seen for one in samples), _mean_interval(samples)
+        n_unseen, (_, low, high) = sum(not one.n_seen for one in samples), mean_interval(samples)
         if not n_unseen and high - low <= width:
             return
         at = int(np.argmax([x.width**2 / x.n_seen if x.n_seen else math.inf for x in samples]))
         count = max(batch_size, _GROWTH * samples[at].n_seen)
         items = samples[at].draw(int(min(count, spare / max(n_unseen, 1))))
         samples[at].learn(items, gather(starts[at] + items))
-
-
-def _mean_interval(samples: Sequence[ActiveSample]) -> tuple[float, float, float]:
-    """The benchmarks' draws are independent, so their margins add in squares."""
-    estimates, lows, highs = np.transpose([one.interval for one in samples])
-    below, above = (float(np.linalg.norm(x - estimates)) / len(samples) for x in (lows, highs))
-    return (mean := float(estimates.mean())), mean - below, mean + above
 
 
 def _gather(scores: Scores, course: Course, ends: tuple[float, float], items: Indices) -> Floats:
@@ -229,15 +229,13 @@ def _gather(scores: Scores, course: Course, ends: tuple[float, float], items: In
     return np.asarray(shares)
 
 
-def _means(models: list[str], scores: Floats, name: str, notes: Notes) -> dict[str, float]:
-    """Return the scores of the earlier models that met all the items that any did."""
-    is_whole = ~np.isnan(scores[:, ~np.isnan(scores).all(axis=0)]).any(axis=1)
-    if not is_whole.all():
-        notes.add(f"ranks leave out {counted(int((~is_whole).sum()), 'model')} with missing items")
-    if n_new := int(np.isnan(scores).all(axis=0).sum()):
+def _ranges(shares: Floats, notes: Notes) -> Floats:
+    """Return each earlier model's mean, and the least and the most that its gaps allow."""
+    if n_new := int((is_new := np.isnan(shares).all(axis=0)).sum()):
         notes.add(f"earlier models are ranked without {counted(n_new, 'item')} that they never met")
-    means = zip(models, np.nanmean(scores, axis=1).tolist(), np.ravel(is_whole), strict=True)
-    return {model: mean for model, mean, counts in means if counts and model != name}
+    met = shares[:, ~is_new]
+    ends = (np.nan_to_num(met, nan=end).mean(axis=1) for end in (0, 1))
+    return np.column_stack([np.nanmean(met, axis=1), *ends])
 
 
 def _joined(

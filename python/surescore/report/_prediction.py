@@ -17,7 +17,7 @@ def build(result: "Prediction") -> Layout:
         f"{counted(len(result.scores), 'score')} that no one measured can be predicted from "
         f"{result.n_known:,} known ones."
         if result.scores
-        else "Every model has run every benchmark, so there is nothing to predict."
+        else "There is no missing score that can be predicted."
     )
     if result.median_error is not None:
         answer += (

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from surescore._base.arrays import Floats
 from surescore._base.checks import Bounds
 from surescore._base.errors import CellError, InputError
-from surescore._base.secrets import without_secrets
+from surescore._base.secrets import safe_label
 from surescore.results._corpus import CORPUS_FUNCTIONS
 from surescore.results._metric import Metric
 
@@ -39,7 +39,7 @@ def standardise(table: pa.Table) -> pa.Table:
         refuse(table[name].is_null(), f"the {name} is missing")
     for name in {"model", "variant", "benchmark"}.intersection(names):
         given = table[name].unique()
-        if not given.equals(shown := pa.array(without_secrets(given.to_pylist()), pa.string())):
+        if not given.equals(shown := pa.array([*map(safe_label, given.to_pylist())], pa.string())):
             column = shown.take(pc.index_in(table[name], given))
             table = table.set_column(names.index(name), name, column)
     if "weight" in names:

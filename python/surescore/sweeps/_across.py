@@ -15,7 +15,7 @@ from surescore.sweeps._factors import check_size, fit_factors, is_too_large
 from surescore.sweeps._models import model_weights, summarised
 from surescore.sweeps._result import Agreement, Component, Subset
 from surescore.sweeps._subsets import LEAST_MODELS, as_subset, choose_benchmarks, find_subset
-from surescore.sweeps._table import Link
+from surescore.sweeps._table import Link, is_linked
 from surescore.sweeps._telling import find_telling
 
 _LEAST_MODELS = 4
@@ -91,6 +91,7 @@ def structure(
     table, found = table.T, {}
     is_whole = ~np.isnan(table).any(axis=1)
     is_sparse = is_whole.mean() < _MOSTLY_WHOLE and len(table) >= LEAST_MODELS
+    is_sparse = is_sparse and is_linked(~np.isnan(table)).all()
     if size is not None and (size >= len(names) or len(table) < LEAST_MODELS):
         raise InputError(
             f"n_benchmarks must be below the number of benchmarks, {len(names)}, and needs "

@@ -13,7 +13,7 @@ from surescore._base.records import Record
 from surescore._panel import benchmarks_of, formats_of, pivot, table_of_scores
 from surescore.results import Results, Study
 from surescore.sweeps._factors import check_size, fit_factors
-from surescore.sweeps._table import Link, conditional, gains
+from surescore.sweeps._table import Link, conditional, gains, is_linked
 
 _FOLDS = 5
 _LEAST_MODELS = 3  # That a benchmark needs, to be predicted.
@@ -133,7 +133,7 @@ def predict(
     True
     """
     level, seed, notes = fraction("confidence_level", confidence_level), seed_from(rng), Notes()
-    names, columns, ceilings, units, rare = [], [], [], [], []
+    names, columns, ceilings, units, limits, rare = [], [], [], [], [], []
     for given in benchmarks_of(results, metric, notes, bounds=bounds, leaderboard=leaderboard):
         if (panel := pivot(given)) is None:
             continue
@@ -142,6 +142,7 @@ def predict(
             continue
         names.append(panel.benchmark)
         ceilings.append(panel.metric.full_mark)
+        limits.append(panel.metric.bounds or (None, None))
         units.append(panel.sign * (ceilings[-1] or 1))
         columns.append((panel.models, panel.means / units[-1]))
     if len(names) < 2:
@@ -159,9 +160,16 @@ def predict(
     ends = np.array([link.back(fit.centre + side * reach * fit.spread) for side in (0, -1, 1)])
     ends *= units
     ends[1:].sort(axis=0)
+    least, most = np.array(limits, float).T  # NaN stands for no bound.
+    ends, can_tell = np.fmin(np.fmax(ends, least), most), is_linked(is_known)
+    if not can_tell.all():
+        notes.add(
+            f"{(~can_tell).sum():,} scores are not predicted: the table falls into groups of "
+            "models that share no benchmark"
+        )
     scores, run_next = [], {}
     for row, model in enumerate(models):
-        if len(gaps := np.flatnonzero(~is_known[row])):
+        if len(gaps := np.flatnonzero(~is_known[row] & can_tell[row])):
             told = gains(conditional(fit.covariance, is_known[row]), 1.0 * ~is_known[row])
             run_next[model] = names[gaps[told[gaps].argmax()]]
         scores += [

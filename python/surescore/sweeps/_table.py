@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
+from scipy import sparse, special
+from scipy.sparse import csgraph
 
 from surescore._base.arrays import Floats
 
@@ -35,6 +36,13 @@ class Link(NamedTuple):
     def back(self, values: Floats) -> Floats:
         shares = ((special.expit(values) - _EDGE) / (1 - 2 * _EDGE)).clip(0, 1)
         return np.where(self.is_share, shares, values) * self.scale + self.shift
+
+
+def is_linked(is_known: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Say where some chain of shared models and benchmarks leads from a model to a benchmark."""
+    edges = sparse.coo_array(is_known)
+    _, parts = csgraph.connected_components(sparse.block_array([[None, edges], [edges.T, None]]))
+    return np.asarray(parts[: len(is_known), None] == parts[len(is_known) :])
 
 
 def conditional(covariance: Floats, is_known: NDArray[np.bool_]) -> Floats:

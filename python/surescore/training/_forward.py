@@ -83,12 +83,17 @@ class Forward(StandIn):
     @eagerly
     def _meet_trainer(self, kwargs: dict[str, Any]) -> Any:
         """Serve the trainer that makes this call, and return the labels, which it may hold back."""
-        trainer, labels = _trainers.calling(self.model)
+        trainer, held = _trainers.calling(self.model)
         if trainer is not None and id(trainer) != self.trainer_id:
             self.trainer_id = id(trainer)
             self.serve(trainer, again=False)
-        found = (kwargs.get("shift_labels"), kwargs.get("labels"), labels)
-        return next((one for one in found if one is not None), None)
+        for name in ("shift_labels", "labels"):
+            if kwargs.get(name) is not None:
+                return kwargs[name]
+        form = (getattr(kwargs.get("attention_mask"), "shape", None), torch.long)
+        held = [x for x in held if torch.is_tensor(x) and (x.shape, x.dtype) == form]
+        held = [x.cpu() for x in held if not any(x is given for given in kwargs.values())]
+        return torch.stack(held).amax(0) if held else None
 
     @eagerly
     def _check(self, outcome: Outcome | None) -> None:

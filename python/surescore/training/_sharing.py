@@ -5,6 +5,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+import torch
 import transformers
 from torch import Tensor
 
@@ -150,7 +151,7 @@ def _rows(shape: tuple[int, ...]) -> Any:
 def _wanted(is_real: Any, can_run_masked: bool) -> Any:
     """Say which positions a loss may read. Some models shift their labels, and some do not."""
     # Labels that lie on real tokens change nothing, so a pass without them has the same rounding.
-    is_target = is_real & can_run_masked
+    is_target = is_real & (can_run_masked or call.labels is None)
     if isinstance(call.labels, Tensor) and call.labels.shape == is_real.shape:
         is_target |= (call.labels != -100).cpu().numpy()
     elif call.labels is not None:
@@ -173,11 +174,14 @@ def _obstacle(
     reasons = {
         "it was asked for its attention weights": options.get("output_attentions")
         or config.output_attentions,
+        "gradients may be wanted at its hidden states": torch.is_grad_enabled()
+        and (options.get("output_hidden_states") or config.output_hidden_states),
+        "it is not causal": False in (options.get("is_causal"), getattr(config, "is_causal", None)),
         "it was asked for a tuple": options.get("return_dict") is False or not config.return_dict,
         "its cache cannot be unpacked, so pass use_cache=False": options["use_cache"]
         and not survey.takes_cache,
         "NEFTune needs the shape of the batch": survey.has_neftune and not survey.takes_embeddings,
-        'masked positions have labels, which needs attn_implementation="sdpa"': packing.has_masked
+        "masked positions have labels or predict a token, and it has no sdpa": packing.has_masked
         and config._attn_implementation != "sdpa",
         "its positions depend on the length of a row": (
             max(packing.n_nodes, positions.shape[1]) > longest_row(config)

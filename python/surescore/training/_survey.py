@@ -21,6 +21,8 @@ _SAFE_HOOKS = (
     "transformers.utils.output_capturing",
 )
 _SAFE_HOOK = "make_inputs_require_grad"
+_SAFE_FORWARDS = ("accelerate.", "liger_kernel.", "torch.", "transformers.")
+_RATES = ("p", "dropout", "attention_dropout", "jitter_noise")
 
 
 class Survey(NamedTuple):
@@ -55,10 +57,12 @@ class Surveyor:
         neftune = {name for name in hooks if name.endswith(".neftune_post_forward_hook")}
         if hooks - neftune:
             return Survey(f"the hook {min(hooks - neftune)} expects the shape of the batch")
+        if changed := next(filter(_has_own_forward, layers[1:]), None):
+            return Survey(f"the forward of a {type(changed).__name__} in it has been replaced")
         if self._found is None:
             with _probing(device), _evaluating(layers):
                 self._found = _probe(body, forward, device)
-        modes = (*neftune, *(getattr(x, "__dict__", {}).get("p", 0) for x in layers if x.training))
+        modes = (*neftune, *(vars(x).get(name, 0) for x in layers if x.training for name in _RATES))
         mode = tuple(one for one in modes if isinstance(one, str | int | float))
         if mode and not self._found.obstacle and mode not in self._is_random:
             with _probing(device):
@@ -69,6 +73,14 @@ class Surveyor:
                 self._is_random[mode] = not _random_state(device).equal(before)
         is_random = self._is_random.get(mode, False)
         return self._found._replace(is_random=is_random, has_neftune=bool(neftune))
+
+
+def _has_own_forward(layer: nn.Module) -> bool:
+    forward = vars(layer).get("forward")
+    if forward is None or hasattr(layer, "kernel_layer_name"):  # A hub kernel has the same meaning.
+        return False
+    home = getattr(getattr(forward, "func", forward), "__globals__", {}).get("__name__", "")
+    return not home.startswith(_SAFE_FORWARDS)
 
 
 def _name(hook: Any) -> str:

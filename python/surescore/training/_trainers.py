@@ -19,14 +19,14 @@ def is_trainer(target: object) -> bool:
 
 
 def calling(model: Any) -> tuple[Any, Any]:
-    """Return the trainer that is setting up or running its `model` now, and the labels it holds."""
+    """Return the trainer that is setting up or running its `model` now, and its local variables."""
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
         trainer: Any = frame.f_locals.get("self") if frame.f_code.co_name in _CALLERS else None
         if is_trainer(trainer) and (own := getattr(trainer, "model", None)) is not None:
             is_its = any(module is model for module in own.modules())
-            return (trainer, frame.f_locals.get("labels")) if is_its else (None, None)
-    return None, None
+            return (trainer, [*frame.f_locals.values()]) if is_its else (None, [])
+    return None, []
 
 
 def models_of(target: Any) -> list[Any]:
