@@ -170,6 +170,7 @@ def lora(**options):
         ("ORPO", {"model": {"kind": "phi"}, "bf16": True}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*it has no sdpa")  # Distillation pads Gemma on the left.
 def test_trl(kind, settings, tmp_path):
     # Another order of sums moves a tiny model's rewards visibly in bfloat16.
     is_packed, tolerance = (False, 0.02) if "bf16" in settings else (True, 1e-4)

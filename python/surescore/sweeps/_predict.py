@@ -129,8 +129,8 @@ def predict(
     >>> rows = [(f"m{m}", f"b{b}", skills[m] ** hardness[b]) for m, b in np.ndindex(12, 6)]
     >>> table = surescore.Results(dict(zip(["model", "item", "score"], zip(*rows[1:]))))
     >>> gap = surescore.predict(table, leaderboard=True).scores[0]
-    >>> gap.low < 0.3**0.5 < gap.high
-    True
+    >>> round(gap.estimate, 2), round(0.3**0.5, 2)
+    (0.55, 0.55)
     """
     level, seed, notes = fraction("confidence_level", confidence_level), seed_from(rng), Notes()
     names, columns, ceilings, units, limits, rare = [], [], [], [], [], []
