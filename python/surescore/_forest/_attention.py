@@ -85,10 +85,15 @@ class _Plan(NamedTuple):
 _plans: Any = WeakIdKeyDictionary()
 
 
+def _cached_plan(table: Tensor, query: Tensor) -> _Plan:
+    plans, kind = _plans.setdefault(table, {}), (query.dtype, query.device)
+    plan: _Plan = plans.get(kind) or plans.setdefault(kind, _plan(table, query))
+    return plan
+
+
 @eagerly
 def _attend_runs(table: Tensor, query: Tensor, key: Tensor, value: Tensor, how: Scores) -> Tensor:
-    plans, kind = _plans.setdefault(table, {}), (query.dtype, query.device)
-    plan = plans[kind] = plans.get(kind) or _plan(table, query)
+    plan = _cached_plan(table, query)
     # One gather and one split, since each slice's gradient would be as large as the whole.
     keys, values = (
         torch.split(x if plan.keys is None else x.index_select(1, plan.keys), plan.n_keys, 1)
@@ -174,9 +179,7 @@ def _gradients(
     def forward(query: Tensor, key: Tensor, value: Tensor, sinks: Tensor | None = None) -> Tensor:
         return _attend_runs(table, query, key, value, Scores(scale, softcap, sinks, 0.0))
 
-    plans = _plans.setdefault(table, {})  # NumPy cannot read the table within a transform.
-    if (kind := (inputs[0].dtype, inputs[0].device)) not in plans:
-        plans[kind] = _plan(table, inputs[0])
+    _cached_plan(table, inputs[0])  # NumPy cannot read the table within a transform.
     return [x.contiguous() for x in torch.func.vjp(forward, *inputs)[1](upstream)]
 
 

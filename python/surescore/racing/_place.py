@@ -21,7 +21,7 @@ from surescore._base.checks import (
 )
 from surescore._base.errors import InputError
 from surescore._base.notes import Notes, counted, listed
-from surescore._panel import Panel
+from surescore._panel import Panel, with_column
 from surescore.racing._active import ActiveSample, mean_interval
 from surescore.racing._contestants import (
     Contestant,
@@ -251,8 +251,7 @@ def _joined(
         if not names[at]:
             return found
         rows = found.to_arrow().replace_schema_metadata()
-        rows = rows.drop_columns([x for x in rows.column_names if x == "benchmark"])
-        rows = rows.append_column("benchmark", pa.repeat(names[at], len(rows)))
+        rows = with_column(rows, "benchmark", pa.repeat(names[at], len(rows)))
         return Results(rows, metrics=found.metrics, provenance=found.provenance)
 
     course = Course(

@@ -8,11 +8,10 @@ import torch
 
 from surescore._base.errors import SurescoreWarning
 from surescore._forest._models import setting, thread
-from surescore._forest._packing import CACHE_NAMES
 from surescore.logprobs._deferred import Outcome
 from surescore.logprobs._deferring import Deferring, between_graphs, eagerly, is_transformed
 from surescore.training import _smoothing, _trainers, _trl
-from surescore.training._sharing import Sharing, body_of, call
+from surescore.training._sharing import Sharing, body_of, call, has_cache
 from surescore.training._stand_in import SLOT, StandIn
 
 
@@ -114,9 +113,9 @@ class Forward(StandIn):
 def _is_generating(kwargs: dict[str, Any]) -> bool:
     """Say whether this is a step of ``generate``, which reads every logit that it asks for."""
     kept = kwargs.get("logits_to_keep")
-    has_cache = any(kwargs.get(name) is not None for name in (*CACHE_NAMES, "cache_params"))
     is_last = isinstance(kept, int) and kept == 1
-    return (has_cache or is_last) and not torch.is_grad_enabled() and kwargs.get("labels") is None
+    is_step = has_cache(kwargs) or is_last
+    return is_step and not torch.is_grad_enabled() and kwargs.get("labels") is None
 
 
 def patch_of(model: Any) -> Forward | None:

@@ -52,7 +52,7 @@ def body_of(model: Any) -> Any:
 class Sharing(StandIn):
     def __init__(self, body: Any, model: Any) -> None:
         super().__init__(body)
-        self._name, self._surveyor = type(model).__name__, Surveyor.of(model)
+        self._name, self._surveyor = type(model).__name__, Surveyor(model)
         self._said: set[str] = set()
 
     @between_graphs
@@ -115,6 +115,10 @@ def _checkpoints(layer: Any) -> bool:
     return any(vars(layer).get(f"{kind}_checkpointing") for kind in ("activation", "gradient"))
 
 
+def has_cache(options: dict[str, Any]) -> bool:
+    return any(options.get(name) is not None for name in (*CACHE_NAMES, "cache_params"))
+
+
 def _is_whole_batch(options: dict[str, Any], name: str) -> bool:
     """Say whether a call has rows of tokens, and does not continue a cache."""
     inputs = options.get(name)
@@ -122,7 +126,7 @@ def _is_whole_batch(options: dict[str, Any], name: str) -> bool:
         type(inputs) is Tensor
         and not inputs.is_meta
         and inputs.ndim == 2 + (name == "inputs_embeds")
-        and all(options.get(key) is None for key in (*CACHE_NAMES, "cache_params"))
+        and not has_cache(options)
     )
 
 

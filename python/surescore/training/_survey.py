@@ -36,13 +36,10 @@ class Survey(NamedTuple):
 class Surveyor:
     """Its probes depend on the model alone, so all the ranks of a sharded one run them together."""
 
-    def __init__(self, attends: bool) -> None:
+    def __init__(self, model: Any) -> None:
+        attends = attends_by_mask(model)
         self._found = None if attends else Survey("it keeps a state, or has attention of its own")
         self._is_random: dict[object, bool] = {}
-
-    @classmethod
-    def of(cls, model: Any) -> "Surveyor":
-        return cls(attends_by_mask(model))
 
     def survey(self, body: Any, forward: Any, device: torch.device) -> Survey:
         if self._found is not None and self._found.obstacle:

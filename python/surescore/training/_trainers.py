@@ -5,9 +5,9 @@ import sys
 from typing import Any
 
 import torch
-import transformers
 
 from surescore._base.errors import InputError
+from surescore.scoring._transformers import find_core
 
 # A model meets its trainer in these methods of the trainer's.
 _CALLERS = ("__init__", "compute_loss")
@@ -36,7 +36,7 @@ def models_of(target: Any) -> list[Any]:
     others = [getattr(target, name, None) for name in ("ref_model", "teacher_model")]
     teachers = getattr(target, "teacher_models", None)
     others += teachers.values() if isinstance(teachers, dict) else ()
-    found = [_within(other) for other in others if isinstance(other, torch.nn.Module)]
+    found = [find_core(other) for other in others if isinstance(other, torch.nn.Module)]
     return list(dict.fromkeys([_model_of(target.model), *(x for x in found if x is not None)]))
 
 
@@ -48,15 +48,10 @@ def has_rounded_reference(trainer: Any) -> bool:
     )
 
 
-def _within(module: torch.nn.Module) -> Any:
-    """Return the transformers model within the wrappers of PEFT, DDP and torch.compile."""
-    return next((x for x in module.modules() if isinstance(x, transformers.PreTrainedModel)), None)
-
-
 def _model_of(module: object) -> Any:
     if not isinstance(module, torch.nn.Module):
         raise TypeError(f"expected a model or a Trainer to patch, got {type(module).__name__}")
-    if (model := _within(module)) is None:
+    if (model := find_core(module)) is None:
         raise InputError(
             f"{type(module).__name__} is not a transformers model, so it cannot be patched. "
             "Use surescore.training.nn.LMHead as its output layer"
