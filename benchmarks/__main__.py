@@ -35,7 +35,7 @@ SUITES = (
     "gpu",
 )
 TIMINGS = Path(__file__).parent / "timings"
-PAGE = Path(__file__).parents[1] / "docs/reference/performance.md"
+PAGE = Path(__file__).parent / "README.md"
 MARK = "<!-- `make bench` writes everything below. -->"
 PEERS = (
     "torch",

@@ -1,4 +1,4 @@
-"""Turns saved timings into the table of docs/reference/performance.md."""
+"""Turns saved timings into tables."""
 
 import statistics
 from collections.abc import Iterator, Sequence
