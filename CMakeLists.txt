@@ -53,7 +53,7 @@ function(add_instruction_set name files)
 endfunction()
 
 # A product's sums take nearly every register, and that scheduling would spill them.
-set_source_files_properties(csrc/product/kernels_simd.cpp PROPERTIES
+set_source_files_properties(csrc/product/kernels_simd.cpp csrc/layers/attention_simd.cpp PROPERTIES
                             COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 
 include(CheckCXXSymbolExists)

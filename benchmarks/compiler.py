@@ -51,7 +51,7 @@ def launches(work: Callable[[], object]) -> list[Launch]:
     """Run `work` on CPU tensors, and record its launches. No kernel runs, so results are junk."""
     found: list[Launch] = []
     with (
-        mock.patch.dict(os.environ, SURESCORE_TRITON_ON_CPU="1"),
+        mock.patch.dict(os.environ, SURESCORE_TRITON_ON_CPU="1", SURESCORE_GPU_KERNELS="triton"),
         mock.patch.object(
             Launcher, "run", lambda self, _, *rest: found.append(Launch(self, *rest))
         ),

@@ -41,6 +41,7 @@ def main() -> None:
     parser.add_argument("results", type=Path)
     parser.add_argument("--rehearse", action="store_true")
     args = parser.parse_args()
+    os.environ["SURESCORE_GPU_KERNELS"] = "triton"  # A fallback must not be timed in their name.
     if args.rehearse:  # Triton reads this on import.
         os.environ.update(TRITON_INTERPRET="1", SURESCORE_TRITON_ON_CPU="1")
     from benchmarks import gpu

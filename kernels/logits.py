@@ -155,6 +155,6 @@ summarise = Launcher(
 gradient = Launcher(
     _gradient,
     [tiles(TOKENS=4096, warps=4), tiles(TOKENS=4096, warps=8)],
-    key=["width", "CAPPED"],
+    key=["CAPPED"],  # The width of a head's slab depends on the length of the batch.
     overwrites=["out"],
 )

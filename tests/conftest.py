@@ -75,6 +75,7 @@ def set_threads():
 def triton_device(monkeypatch):
     """A device whose tensors go to Triton: a GPU, or else the CPU under the interpreter."""
     pytest.importorskip("triton")
+    monkeypatch.setenv("SURESCORE_GPU_KERNELS", "triton")  # A fallback would hide a kernel's fault.
     if HAS_GPU:
         yield "cuda"
         return

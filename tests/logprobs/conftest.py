@@ -31,14 +31,11 @@ def device(request, monkeypatch):
 
 
 @pytest.fixture
-def small_strips(request, monkeypatch):
+def small_strips(monkeypatch):
     """Make a small head span several strips and slabs, and overflow the default budget."""
     sizes = _plan.Sizes(budget=2500, strip_rows=4, gradient_strip_rows=4, slab_logits=1)
     for name, value in {"CPU": sizes, "DEVICE": sizes, "LEAST_ROWS": 1}.items():
         monkeypatch.setattr(_plan, name, value)
-    if "device" in request.fixturenames and request.node.callspec.params["device"] == "triton":
-        request.getfixturevalue("device")
-        monkeypatch.setattr("surescore.logprobs._gpu._STRIP_LOGITS", 1)
 
 
 @pytest.fixture(params=[0, None], ids=["no budget", "some budget"])

@@ -1,6 +1,5 @@
 """NumPy arrays and torch tensors, handled alike and without importing torch."""
 
-import os
 import sys
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, Union
 
@@ -65,14 +64,17 @@ def is_observed() -> bool:
     )
 
 
-def uses_triton(device: Any) -> bool:
-    """Say whether work on a torch device (None for NumPy) goes to the Triton kernels."""
-    if device is None:
-        return False
-    # CPU tensors go there only to test the kernels, under Triton's interpreter.
-    return device.type == "cuda" or os.environ.get("SURESCORE_TRITON_ON_CPU") == "1"
-
-
 def divide(numerator: Any, denominator: Any) -> Floats:
     """Divide, giving 0 where the denominator is 0."""
     return np.asarray(numerator / np.where(denominator == 0, np.inf, denominator))
+
+
+def to_numpy(values: Any) -> Values:
+    if is_tensor(values):
+        narrow = values.is_floating_point() and values.element_size() < 4
+        values = (values.float() if narrow else values).numpy(force=True)
+    elif isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        values = np.ma.filled(
+            values.astype(float if values.dtype.kind in "biuf" else object), np.nan
+        )
+    return np.asarray(values)

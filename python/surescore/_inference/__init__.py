@@ -1,5 +1,6 @@
 """Every interval and test that the studies use, and their way to the resampling engine."""
 
+from surescore._base.arrays import to_numpy
 from surescore._inference._bootstrap import (
     SamplingErrors,
     mirrored_interval,
@@ -30,7 +31,7 @@ from surescore.resampling._labels import encode as encode_labels
 from surescore.resampling._labels import group_members
 from surescore.resampling._options import check_result_size
 from surescore.resampling._ranking import BattleCells, Contests, Start, percentiles
-from surescore.resampling._samples import is_missing, to_numpy
+from surescore.resampling._samples import is_missing
 from surescore.resampling._statistics import bin_of
 from surescore.resampling._workers import (
     Arrays,

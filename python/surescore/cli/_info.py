@@ -48,7 +48,18 @@ def _describe_gpus() -> str:
     try:
         import torch
 
-        names = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+        names = [_describe_gpu(index) for index in range(torch.cuda.device_count())]
     except (ImportError, OSError, RuntimeError) as error:  # A broken install is worth reporting.
         return f"unknown (torch failed: {error})"
-    return ", ".join(names) or "none"
+    return "; ".join(names) or "none"
+
+
+def _describe_gpu(index: int) -> str:
+    import torch
+
+    from surescore._base.gpu import describe_backend
+    from surescore.logprobs import cross_entropy
+
+    logits = torch.zeros((1, 16), device=f"cuda:{index}", requires_grad=True)
+    cross_entropy(logits, [0]).backward()  # type: ignore[no-untyped-call]  # This checks two kernels.
+    return f"{torch.cuda.get_device_name(index)} (kernels: {describe_backend(logits.device)})"

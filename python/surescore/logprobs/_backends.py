@@ -3,8 +3,8 @@
 from functools import cache
 from typing import Protocol
 
-from surescore._base.arrays import AnyArray, is_tensor, namespace, result_dtype, uses_triton
-from surescore._base.extras import require
+from surescore._base.arrays import AnyArray, is_tensor, namespace, result_dtype
+from surescore._base.gpu import is_gpu
 from surescore._base.native import core
 from surescore.logprobs import _cpu, _plain
 from surescore.logprobs._summary import Request, Transform
@@ -56,21 +56,20 @@ class Backend(Protocol):
 
 
 @cache
-def _triton_backend() -> Backend:
-    require("gpu", "triton", purpose="A CUDA tensor")
-    from surescore.logprobs import _gpu
+def _gpu_backend() -> Backend:
+    from surescore.logprobs import _checked
 
-    return _gpu
+    return _checked
 
 
 def uses_core(array: AnyArray) -> bool:
-    return not is_tensor(array) or (array.is_cpu and not uses_triton(array.device))
+    return not is_tensor(array) or (array.is_cpu and not is_gpu(array.device))
 
 
 def backend_for(array: AnyArray) -> Backend:
     if uses_core(array):
         return _cpu
-    return _triton_backend() if uses_triton(array.device) else _plain
+    return _gpu_backend() if is_gpu(array.device) else _plain
 
 
 def table_dtype(array: AnyArray) -> str:

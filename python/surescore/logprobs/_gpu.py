@@ -16,7 +16,6 @@ from surescore.logprobs._summary import FIELDS, PAIR_FIELDS, Request, Transform
 
 _WIDEST_TILE = 256
 _PROGRAMS = 2048  # Enough for many even waves on any card.
-_STRIP_LOGITS = 1 << 26
 _GRAIN: int = GRAIN.value
 _ROUND = (0, 1, 0, 0)  # The phase of rows that all start on a round address.
 
@@ -146,13 +145,14 @@ def head_gradients(
     summary: Tensor,
     upstream: Tensor,
     wanted: Sequence[bool],
+    slab_logits: int,
 ) -> list[Tensor | None]:
     """Go over the vocabulary in strips. Each tile has one writer, so results are reproducible."""
     rows, (tokens, depth), size = len(targets), weight.shape, hidden.element_size()
     order, live = _live_first(targets, request)
     hidden = hidden.index_select(0, order)
     by_row = (targets[order], live, summary.index_select(1, order), upstream.index_select(1, order))
-    pitch = min(max(_STRIP_LOGITS // max(rows, 1) // _WIDEST_TILE, 1), cdiv(tokens, _WIDEST_TILE))
+    pitch = min(max(slab_logits // max(rows, 1) // _WIDEST_TILE, 1), cdiv(tokens, _WIDEST_TILE))
     pitch *= _WIDEST_TILE
     strip = hidden.new_zeros((rows, pitch))  # Ignored rows are never written.
     at_hidden = _table(hidden, rows, depth).zero_() if wanted[0] else None

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from surescore._base.arrays import AnyArray, cast, dtype_name, namespace, result_dtype, uses_triton
+from surescore._base.arrays import AnyArray, cast, dtype_name, namespace, result_dtype
+from surescore._base.gpu import is_gpu
 from surescore.logprobs import _cpu, _matmul
 from surescore.logprobs._backends import backend_for, empty, table_dtype, uses_core
 from surescore.logprobs._measures import Logits, Summary
@@ -83,11 +84,11 @@ class Head:
         self, kept: Sequence[AnyArray], table: AnyArray, upstream: AnyArray, wanted: Sequence[bool]
     ) -> list[AnyArray]:
         """Return the gradients, in any float type, given the one at the table."""
-        if self._is_fused() and not uses_core(self._like):
+        if not uses_core(self._like) and self._is_fused(backward=True):
             from surescore.logprobs import _gpu
 
             (hidden, weight, bias), request = self._models[0], self._measure.request
-            settings = (self._keys, request, table, upstream, wanted[:3])
+            settings = (self._keys, request, table, upstream, wanted[:3], self._plan.slab_logits)
             return _gpu.head_gradients(hidden, weight, bias, *settings)
         sums = self._new_gradients(wanted, rounded=True)
         if len(self._keys):
@@ -95,13 +96,18 @@ class Head:
             self._add_gradients(slice(0, len(self._keys)), kept, *tables, sums)
         return self._spread_gradients(sums)
 
-    def _is_fused(self) -> bool:
+    def _is_fused(self, *, backward: bool = False) -> bool:
         """Say whether one kernel makes the logits and measures them."""
         if not isinstance(self._measure, Summary) or any(self._roundings):
             return False
         if uses_core(self._like):
             return _matmul.has_own_product()
-        return self._plan.is_tight and uses_triton(self._like.device)
+        if not (self._plan.is_tight and is_gpu(self._like.device)):
+            return False
+        from surescore.logprobs._checked import has_fused_head
+
+        _, weight, bias = self._models[0]
+        return has_fused_head(weight, bias, self._measure.request, backward=backward)
 
     def _strips(self, start: int) -> Iterator[tuple[slice, list[AnyArray]]]:
         """Cut the positions from `start` on into even strips, which share their room."""

@@ -12,6 +12,7 @@ from surescore._base.arrays import (
     result_dtype,
 )
 from surescore._base.errors import InputError
+from surescore._base.gpu import is_capturing
 from surescore.logprobs import _backends, _checks, _dtensor, _passes
 from surescore.logprobs._plan import Job
 from surescore.logprobs._shard import VocabShard
@@ -106,9 +107,7 @@ def _live_positions(keys: AnyArray, job: Job) -> AnyArray:
 
     That wait costs far less than their products. The CPU's passes leave them out themselves.
     """
-    if _backends.uses_core(keys) or keys.is_meta or is_observed():
-        return None
-    if keys.is_cuda and namespace(keys).cuda.is_current_stream_capturing():
+    if _backends.uses_core(keys) or keys.is_meta or is_observed() or is_capturing(keys.device):
         return None
     live = job.measure().live(keys).nonzero()[:, 0]
     return live if 0 < len(live) < len(keys) else None

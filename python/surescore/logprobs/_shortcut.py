@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from surescore._base.arrays import AnyArray, is_observed, uses_triton
+from surescore._base.arrays import AnyArray, is_observed
+from surescore._base.gpu import is_gpu
 from surescore._base.native import core
 from surescore.logprobs._checks import in_forward_mode, refuse_second_derivative
 from surescore.logprobs._summary import LOGPROB
@@ -24,7 +25,7 @@ def _views(logits: AnyArray, targets: AnyArray) -> tuple[AnyArray, AnyArray] | N
         return None
     if logits.dtype is not torch.float32 or targets.dtype is not torch.int64:
         return None
-    if uses_triton(logits.device) or in_forward_mode(logits):
+    if is_gpu(logits.device) or in_forward_mode(logits):
         return None
     try:
         values, tokens = logits.data.numpy(), targets.numpy()

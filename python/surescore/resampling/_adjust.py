@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from surescore._base.arrays import Floats
+from surescore._base.arrays import Floats, to_numpy
 from surescore._base.checks import choice
 from surescore._base.errors import InputError
 
@@ -31,7 +31,7 @@ def adjust_p_values(p_values: ArrayLike, *, method: str = "holm") -> Floats:
     array([0.03, 0.06, 0.06])
     """
     method = choice("method", method, ("holm", "bh"), any_case=True)
-    values = np.array(p_values, float, order="C")
+    values = np.array(to_numpy(p_values), float, order="C")
     if count := np.count_nonzero((values < 0) | (values > 1)):
         raise InputError(f"p_values must lie in [0, 1], but {count:,} do not")
     flat = values.reshape(-1)

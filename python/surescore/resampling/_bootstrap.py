@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from surescore._base.arrays import AnyArray, Floats
+from surescore._base.arrays import AnyArray, Floats, to_numpy
 from surescore._base.checks import Rng, choice, flag, fraction, seed_from
 from surescore._base.errors import InputError
-from surescore.resampling import _blocks, _design, _intervals, _options, _samples
+from surescore.resampling import _blocks, _design, _intervals, _options
 from surescore.resampling._callables import CallableEstimator
 from surescore.resampling._draws import Draws
 from surescore.resampling._inputs import RAISE_UNLESS_HANDLED, Inputs
@@ -203,7 +203,7 @@ def _earlier(result: Any, method: str, shape: tuple[int, ...]) -> tuple[Floats, 
     def distribution(attribute: str) -> Floats:
         if getattr(result, attribute, None) is None:
             raise InputError(f"bootstrap_result has no {attribute}")
-        values = _samples.to_numpy(getattr(result, attribute))
+        values = to_numpy(getattr(result, attribute))
         if values.ndim == 0 or values.shape[:-1] != shape:
             raise InputError(
                 f"bootstrap_result has shape {values.shape}, but the statistic has {shape}"

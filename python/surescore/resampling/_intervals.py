@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from surescore._base.arrays import AnyArray, Floats, Integers, is_tensor, namespace
+from surescore._base.arrays import AnyArray, Floats, Integers, is_tensor, namespace, to_numpy
 from surescore.resampling._device import beside, place
 from surescore.resampling._estimator import Estimator
-from surescore.resampling._samples import to_numpy
 
 METHODS = ("BCa", "percentile", "basic", "studentized", "jackknife")
 

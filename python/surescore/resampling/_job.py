@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from surescore._base.arrays import Floats, Values, uses_triton
+from surescore._base.arrays import Floats, Values
+from surescore._base.gpu import is_gpu
 from surescore.resampling import _intervals, _options
 from surescore.resampling._design import Design
 from surescore.resampling._draws import Draws, batch_size
@@ -40,7 +41,7 @@ class Job:
         """For a statistic that has one output for each of `count` columns, from that one alone."""
         size = self.draws.size
         step = max(batch_size(size), min(_LEAST_COLUMNS, 16 * batch_size(size)))
-        if count <= step or self.earlier or uses_triton(self.designs[0].device):
+        if count <= step or self.earlier or is_gpu(self.designs[0].device):
             return self.run(columns(slice(None)), spoiled)
         if self.keep:
             _options.check_result_size(size, count)

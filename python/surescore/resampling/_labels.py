@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from surescore._base.arrays import Integers, Values
+from surescore._base.arrays import Integers, Values, to_numpy
 from surescore._base.errors import InputError
-from surescore.resampling._samples import is_missing, to_numpy
+from surescore.resampling._samples import is_missing
 
 
 def checked(name: str, labels: Any, n_items: int, kept: NDArray[np.bool_] | None = None) -> Values:

@@ -16,7 +16,7 @@ from surescore._base.arrays import (
     cast,
     is_tensor,
     namespace,
-    uses_triton,
+    to_numpy,
 )
 from surescore._base.checks import Rng, fraction, seed_from, whole_number
 from surescore._base.errors import InputError
@@ -25,7 +25,7 @@ from surescore._base.records import Record
 from surescore._base.threads import get_num_threads
 from surescore.resampling import _design, _options, _samples
 from surescore.resampling._design import Design
-from surescore.resampling._device import upload
+from surescore.resampling._device import has_kernel, upload
 from surescore.resampling._draws import Draws, batch_size
 from surescore.resampling._results import announce
 from surescore.resampling._sums import BootstrapSums
@@ -143,7 +143,7 @@ def all_pairs(
     seed = seed_from(rng)
     given = [scores]
     if weights is not None:
-        weights = _samples.to_numpy(weights)
+        weights = to_numpy(weights)
         given.append(weights[:, None] if weights.ndim == 1 else weights)
     samples = _samples.prepare(given, axis=0, block=len(given), nan_policy=nan_policy)
     if len(samples.shape) != 1 or not 2 <= samples.shape[0] <= _MOST_MODELS:
@@ -160,9 +160,12 @@ def all_pairs(
     if freedom < 1:
         raise InputError("every stratum has one unit, so there is no variation to measure")
 
+    on_gpu = n_models >= _LEAST_GPU_MODELS and all(
+        has_kernel(design.device, name) for name in ("bootstrap", "max-t")
+    )
+
     def place(values: AnyArray) -> AnyArray:
         """With many models, everything that grows with them is computed on the data's GPU."""
-        on_gpu = n_models >= _LEAST_GPU_MODELS and uses_triton(design.device)
         return upload(values, design.device) if on_gpu else values
 
     tables = [_samples.real(table, "all_pairs") for table in samples.columns()]
@@ -174,9 +177,7 @@ def all_pairs(
     estimate, error = place(models.scores[a] - models.scores[b]), place(models.errors(a, b))
     a, b, deviations = place(a), place(b), place(models.resample(Draws(seed, 0, 0, n_resamples)))
     with np.errstate(all="ignore"):
-        t_values = _samples.to_numpy(
-            namespace(error).where(estimate == 0, 0, abs(estimate) / error)
-        )
+        t_values = to_numpy(namespace(error).where(estimate == 0, 0, abs(estimate) / error))
     tails = _on_threads(lambda t: _tails(t, freedom, design.n_units), t_values)
     p_value, thresholds = map(place, tails)
     # The bootstrap leaves out Bessel's correction, which the standard errors have.
@@ -311,7 +312,7 @@ def _max_t(
     holm = _stepped_down(p_value[order] * xp.ones_like(p_value).cumsum(0))
     adjusted = xp.empty_like(p_value)
     adjusted[order] = xp.minimum(_stepped_down((exceeded + 1) / (len(maxima) + 1)), holm)
-    return _samples.to_numpy(maxima), xp.maximum(adjusted, p_value)
+    return to_numpy(maxima), xp.maximum(adjusted, p_value)
 
 
 def _stepped_down(values: AnyArray) -> AnyArray:

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from surescore._base.arrays import AnyArray, Floats, Values, is_tensor, namespace, uses_triton
+from surescore._base.arrays import AnyArray, Floats, Values, is_tensor, namespace, to_numpy
 from surescore._base.checks import choice, whole_number
 from surescore._base.errors import InputError
-from surescore._base.extras import require
 
 _MOST_ITEMS = 2**31 - 1
 _MOST_SAMPLES = 2**15
@@ -73,8 +72,6 @@ def prepare(
         raise InputError(f"data must have a column, and at most {_MOST_ITEMS:,} items")
     template = next((sample for sample in given if is_tensor(sample)), None)
     samples = Samples(arrays, shape, template, [None] * len(arrays))
-    if uses_triton(samples.device):
-        require("gpu", "triton", purpose="A CUDA tensor")
     _apply_nan_policy(samples, nan_policy, block)
     if len(others) > 1:
         samples.arrays = [np.broadcast_to(one, shape + one.shape[-1:]) for one in samples.arrays]
@@ -100,17 +97,6 @@ def split(data: Any, axis: int | None) -> list[Any]:
     if axis == 0 and isinstance(data, np.ndarray) and data.ndim > 1 and len(data) == 1:
         return [data[0]]  # SciPy's other way to pass one sample: x[np.newaxis].
     return [data]
-
-
-def to_numpy(values: Any) -> Values:
-    if is_tensor(values):
-        narrow = values.is_floating_point() and values.element_size() < 4
-        values = (values.float() if narrow else values).numpy(force=True)
-    elif isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        values = np.ma.filled(
-            values.astype(float if values.dtype.kind in "biuf" else object), np.nan
-        )
-    return np.asarray(values)
 
 
 def as_floats(values: Values, statistic: str) -> Floats:

@@ -6,12 +6,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from surescore._base.arrays import Floats
+from surescore._base.arrays import Floats, to_numpy
 from surescore._base.checks import Bounds, checked_bounds, fraction, whole_number
 from surescore._base.errors import InputError
 from surescore._base.native import core
 from surescore._small_samples import asymptotic_margin
-from surescore.resampling._samples import to_numpy
 
 BETTING, ASYMPTOTIC = "betting", "asymptotic"
 

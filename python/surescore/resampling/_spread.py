@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from surescore._base.arrays import Floats, uses_triton
+from surescore._base.arrays import Floats
 from surescore._base.errors import InputError
+from surescore._base.gpu import is_gpu
 from surescore.resampling._design import Design
 from surescore.resampling._draws import Draws
 from surescore.resampling._estimator import Estimator
@@ -40,7 +41,7 @@ class SpreadResampler:
 
 
 def check_on_host(device: Any) -> None:
-    if uses_triton(device):
+    if is_gpu(device):
         raise InputError("workers resample on their CPUs, so pass the data as NumPy arrays")
 
 

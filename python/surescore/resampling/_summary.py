@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from surescore._base.arrays import AnyArray, Floats, is_tensor, namespace
+from surescore._base.arrays import AnyArray, Floats, is_tensor, namespace, to_numpy
 from surescore._base.native import core
 from surescore.resampling import _intervals
 from surescore.resampling._device import beside, place
 from surescore.resampling._results import BootstrapResult
-from surescore.resampling._samples import to_numpy
 
 
 class Resampled(NamedTuple):

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from surescore._base.arrays import AnyArray, Floats, Integers, is_tensor, uses_triton
+from surescore._base.arrays import AnyArray, Floats, Integers, is_tensor
 from surescore._base.native import core
 from surescore.resampling._design import Design
-from surescore.resampling._device import upload
+from surescore.resampling._device import has_kernel, upload
 from surescore.resampling._draws import Draws
 
 # A binomial draw costs about as much as this many plain draws.
@@ -29,10 +29,10 @@ class BootstrapSums:
     def __init__(self, design: Design, values: AnyArray, centre: Floats | None = None) -> None:
         self._on_gpu, self._keeps_device = None, is_tensor(values)
         suits_gpu = self._keeps_device or (
-            uses_triton(design.device)
-            and design.one_level
+            design.one_level
             and design.scheme == "multinomial"
             and (len(values) if design.shared else values.size) >= _LEAST_GPU_VALUES
+            and has_kernel(design.device, "bootstrap")
         )
         if not self._keeps_device:
             self._values, self._compiled = np.ascontiguousarray(values), design.compiled
@@ -67,7 +67,7 @@ class BootstrapSums:
 
 def subset_sums(values: Floats, size: int | None, draws: Draws, device: Any) -> Floats:
     """Sum the columns over random subsets of the rows: of `size` rows, or of any size if None."""
-    if uses_triton(device) and values.size * draws.size >= _LEAST_GPU_TERMS:
+    if values.size * draws.size >= _LEAST_GPU_TERMS and has_kernel(device, "subsets"):
         from surescore.resampling import _gpu
 
         return _gpu.subset_sums(upload(values, device), size, draws).numpy(force=True)
@@ -77,7 +77,7 @@ def subset_sums(values: Floats, size: int | None, draws: Draws, device: Any) -> 
 def shuffled_products(strata: Integers, x: Floats, y: Floats, draws: Draws, device: Any) -> Floats:
     """Sum ``x[shuffle] * y`` down each column. All columns share a resample's shuffle."""
     wide = x.shape[1] >= _LEAST_GPU_SHUFFLED_COLUMNS
-    if uses_triton(device) and wide and x.size * draws.size >= _LEAST_GPU_TERMS:
+    if wide and x.size * draws.size >= _LEAST_GPU_TERMS and has_kernel(device, "shuffles"):
         from surescore.resampling import _gpu
 
         left, right = (upload(values, device).double() for values in (x, y))

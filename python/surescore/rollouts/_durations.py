@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from surescore._base.arrays import AnyArray, is_tensor, result_dtype
+from surescore._base.arrays import AnyArray, is_tensor, result_dtype, to_numpy
 from surescore._base.errors import InputError
-from surescore.resampling._samples import to_numpy
 
 
 def duration_weights(durations: AnyArray) -> AnyArray:

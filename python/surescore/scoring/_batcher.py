@@ -26,6 +26,8 @@ from surescore.scoring._requests import (
 )
 
 _CHECKED_TOKENS = 64  # A check stops at the request that takes it past so many.
+# In half precision, a gap of more nats a token than this is held against the rounding noise.
+_HARMLESS_GAP, _NOISE_MULTIPLE, _NOISE_TOKENS = 0.05, 4, 12
 
 
 class Batcher:
@@ -95,8 +97,18 @@ class Batcher:
             for name in {"logprob", "kl"}.intersection(self.score_type.names or ()):
                 if not np.allclose(found[index][name], alone[name], 0, tolerance, equal_nan=True):
                     raise ShortcutError
+            gap = _distance(found[index], alone)
+            if gap > _HARMLESS_GAP and gap > _NOISE_MULTIPLE * self._noise(requests[index], alone):
+                raise ShortcutError
             if (n_tokens := n_tokens + len(requests[index].tokens)) > _CHECKED_TOKENS:
                 break
+
+    def _noise(self, request: Request, alone: TokenScores) -> float:
+        """Measure how far rounding alone moves a request's scores, which varies much by model."""
+        repeats = math.ceil(_NOISE_TOKENS / request.n_scored)
+        with self.model.jittered(np.random.default_rng(0)):
+            again = [self._score_rows([[request]]) for _ in range(repeats)]
+        return _distance(np.concatenate(again), np.tile(alone, repeats))
 
     def _run_tree(self, requests: list[Request], report: Report) -> tuple[TokenScores, list[int]]:
         """Return the scores, and which requests shared a batch with others."""
@@ -178,6 +190,13 @@ class Batcher:
             model.pads and model.length_class(length) == model.length_class(width)
             for model in self._models
         )
+
+
+def _distance(a: TokenScores, b: TokenScores) -> float:
+    """Return the root mean square difference of the log-probabilities that are finite."""
+    finite = np.isfinite(a["logprob"]) & np.isfinite(b["logprob"])
+    gaps = a["logprob"][finite] - b["logprob"][finite]
+    return float(np.linalg.norm(gaps)) / math.sqrt(len(gaps) or 1)
 
 
 def check_vocabulary(tokens: Tokens, size: int) -> None:

@@ -99,6 +99,20 @@ class Model(abc.ABC):
                 random.setstate(python_state)
                 np.random.set_state(numpy_state)  # noqa: NPY002
 
+    @contextlib.contextmanager
+    def jittered(self, rng: np.random.Generator) -> Iterator[None]:
+        """Move the embeddings by their last bit at random, so that every later rounding differs."""
+
+        def jitter(layer: nn.Module, inputs: object, output: Tensor) -> Tensor:
+            steps = torch.from_numpy(rng.integers(-1, 2, tuple(output.shape))).to(output)
+            return output + output * steps * torch.finfo(output.dtype).eps
+
+        with contextlib.ExitStack() as hooks:
+            for layer in self.module.modules():
+                if isinstance(layer, nn.Embedding):
+                    hooks.enter_context(layer.register_forward_hook(jitter))
+            yield
+
     def describe(self) -> dict[str, Any]:
         return {
             "name": self.name,

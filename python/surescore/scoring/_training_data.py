@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from surescore._base.arrays import to_numpy
 from surescore._base.errors import InputError
 from surescore.scoring._chat import Message
 from surescore.scoring._requests import UNSCORED, Tokens
@@ -111,7 +112,7 @@ def _as_python(value: Any) -> Any:
 
 def _integers(value: Any, name: str, record: Record) -> Tokens:
     try:
-        array = np.asarray(parse_list(value) if isinstance(value, str) else value)
+        array = to_numpy(parse_list(value) if isinstance(value, str) else value)
     except (ValueError, TypeError):
         array = np.asarray(None)
     array = array[0] if array.ndim == 2 and len(array) == 1 else array  # A batch of one.

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from surescore._base.arrays import Floats, Values
+from surescore._base.arrays import Floats, Values, to_numpy
 from surescore._base.errors import InputError
 from surescore._base.native import core
 from surescore.resampling._design import Design
 from surescore.resampling._draws import Draws, batch_size
 from surescore.resampling._labels import encode
-from surescore.resampling._samples import to_numpy
 from surescore.resampling._statistics._smooth import SmoothStatistic
 from surescore.resampling._statistics._weighted import Column, WeightedStatistic
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from surescore._base.arrays import Floats, uses_triton
+from surescore._base.arrays import Floats
+from surescore._base.gpu import is_gpu
 from surescore._base.native import core
 from surescore.resampling._design import Design
 from surescore.resampling._draws import Draws
@@ -22,7 +23,7 @@ class MeanEstimator(Estimator):
     @staticmethod
     def suits(design: Design) -> bool:
         is_plain = design.draws_units_plainly and design.unit_of_item is None
-        return is_plain and design.n_items <= _MOST_ITEMS and not uses_triton(design.device)
+        return is_plain and design.n_items <= _MOST_ITEMS and not is_gpu(design.device)
 
     def __init__(self, features: Features, design: Design) -> None:
         self.designs, self._design, self._n = [design], design, design.n_items

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from surescore._base.arrays import Floats, Integers, Values, divide
+from surescore._base.arrays import Floats, Integers, Values, divide, to_numpy
 from surescore._base.caching import cached_property
 from surescore._base.errors import InputError
 from surescore._base.native import core
@@ -15,7 +15,6 @@ from surescore.resampling._design import Design
 from surescore.resampling._draws import Draws, batch_size
 from surescore.resampling._estimator import Deletions, Estimator, deletions_in_order
 from surescore.resampling._labels import offsets
-from surescore.resampling._samples import to_numpy
 from surescore.resampling._statistics._base import Compiled, UndefinedError
 from surescore.resampling._sums import BootstrapSums
 
