@@ -52,6 +52,7 @@ PEERS = (
     "girth",
     "liger_kernel",
     "cut_cross_entropy",
+    "quack",
 )
 
 
@@ -116,7 +117,11 @@ def describe_machine(gpu: bool) -> dict[str, Any]:
     hardware = f"{processor}, {instruction_set()}, {surescore.get_num_threads()} threads"
     if gpu:
         hardware = sys.modules["torch"].cuda.get_device_name()
-    loaded = [f"{name} {version(name)}" for name in PEERS if name in sys.modules]
+    loaded = [
+        f"{name} {version(name.replace('quack', 'quack-kernels'))}"
+        for name in PEERS
+        if name in sys.modules
+    ]
     return {"hardware": hardware, "libraries": loaded}
 
 

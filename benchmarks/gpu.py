@@ -23,6 +23,7 @@ TITLE = "GPU"
 REHEARSAL = os.environ.get("TRITON_INTERPRET") == "1"
 DEVICE = "cpu" if REHEARSAL else "cuda"
 HALF = {"device": DEVICE, "dtype": torch.bfloat16}
+TRL, QUACK = "trl.kernels", "quack.cross_entropy"
 LIGER = "liger_kernel.transformers.functional"
 
 quickest = partial(fastest, gpu=not REHEARSAL)
@@ -31,6 +32,9 @@ compiled = partial(torch.compile, dynamic=False, backend="aot_eager" if REHEARSA
 
 def size(real: int, rehearsed: int = 16) -> int:
     return rehearsed if REHEARSAL else real
+
+
+VOCABULARY = size(128_256, 64)
 
 
 def late(module: str, name: str, **options: Any) -> Callable[..., Any]:
@@ -59,15 +63,19 @@ def logits_row(vocabulary: int) -> Row:
     peers = [
         copy_of(inputs[0], target=0.9),
         Peer("Liger", partial(liger, *inputs), speedup=1),
+        Peer("quack", partial(late(QUACK, "cross_entropy", reduction="none"), *inputs), speedup=1),
         Peer("`torch.compile`", quickest(forms), speedup=1),
     ]
     work = f"`token_logprobs`, 16,384 x {vocabulary:,}, bfloat16"
     return Row(work, partial(surescore.token_logprobs, *inputs), peers, calls=20, gpu=True)
 
 
-def variant_row(work: str, ours: Callable[..., Any], plain: Callable[..., Any]) -> Row:
+def variant_row(
+    work: str, ours: Callable[..., Any], plain: Callable[..., Any], **others: Callable[..., Any]
+) -> Row:
     inputs = random_logits(16_384, 128_256)
     peers = [copy_of(inputs[0]), Peer("`torch.compile`", partial(compiled(plain), *inputs))]
+    peers += [Peer(name, partial(other, *inputs), speedup=1) for name, other in others.items()]
     work = f"{work}, 16,384 x 128,256, bfloat16"
     return Row(work, partial(ours, *inputs), peers, calls=20, gpu=True)
 
@@ -90,6 +98,11 @@ def one_row() -> Row:
     peers = [Peer("eager torch", partial(by_cross_entropy, *inputs))]
     work = "`token_logprobs`, 1 x 1,000, which is all host time"
     return Row(work, partial(surescore.token_logprobs, *inputs), peers, calls=1000, gpu=True)
+
+
+def by_trl(chunk_tokens: int, hidden: Tensor, weight: Tensor, targets: Tensor) -> Tensor:
+    fused = import_module(TRL).ChunkedLogProbFunction
+    return -fused.apply(hidden, weight, None, targets, 1.0, chunk_tokens, None, 1.0, ())[0].mean()
 
 
 def head_row(gradients: bool, memory_budget: int | None = None, ignored: float = 0) -> Row:
@@ -115,6 +128,8 @@ def head_row(gradients: bool, memory_budget: int | None = None, ignored: float =
         Peer("its bare products", products, speedup=1 / 1.1, is_rival=False),
         Peer("Liger", quickest(run(liger(chunk_mem_const=n)) for n in (1, 8, 32)), speedup=1),
         Peer("Cut Cross-Entropy", run(late("cut_cross_entropy", "linear_cross_entropy")), 1),
+        Peer("quack", run(late("quack.linear_cross_entropy", "chunked_linear_cross_entropy")), 1),
+        Peer("TRL", quickest(run(partial(by_trl, tokens)) for tokens in (8192, 32_768)), speedup=1),
         Peer("`torch.compile`", run(plain), speedup=1),
     ]
     passes = "forward and backward" if gradients else "forward"
@@ -126,20 +141,88 @@ def head_row(gradients: bool, memory_budget: int | None = None, ignored: float =
     return Row(work, run(ours), peers, calls=3, gpu=True)
 
 
-def trainer_row(groups: bool = False) -> Row:
-    """With `groups`, the batch is GRPO's: 8 answers of up to 64 tokens to a prompt of 192."""
-    from transformers import AutoModelForCausalLM, LlamaConfig, Trainer, TrainingArguments
+def llama() -> Any:
+    from transformers import AutoModelForCausalLM, LlamaConfig
 
     shape = {
-        "vocab_size": size(128_256, 64),
+        "vocab_size": VOCABULARY,
         "hidden_size": size(2048, 32),
         "intermediate_size": size(8192),
         "num_hidden_layers": size(16, 1),
         "num_attention_heads": size(32, 2),
         "num_key_value_heads": size(8, 1),
     }
+    config = LlamaConfig(**shape, tie_word_embeddings=True, use_cache=False)
+    with torch.device(DEVICE):
+        return AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+
+
+def stepping(make: Callable[[], Any], batch: dict[str, Any], labelled: Tensor) -> Work:
+    """Return one optimiser step of a trainer, which is made when it is first needed."""
+
+    @cache
+    def trainer() -> Any:
+        made = make()
+        made.create_optimizer()
+        made.current_gradient_accumulation_steps = 1  # Its own loop would set this.
+        return made
+
+    def step() -> None:
+        own = trainer()
+        own.compute_loss(own.model.train(), dict(batch), num_items_in_batch=labelled).backward()
+        own.optimizer.step()
+        own.model.zero_grad()
+
+    return step
+
+
+def trl_row() -> Row:
+    """No two prompts are alike, so the gain can come only from the head."""
+    import datasets
+    import tokenizers
+    import transformers
+    import trl
+
+    prompts, answers = (
+        torch.randint(VOCABULARY, (4, length), device=DEVICE)
+        for length in (size(1920, 6), size(128, 2))
+    )
+    batch = {"prompt_ids": prompts, "completion_ids": answers}
+    batch |= {name.replace("ids", "mask"): torch.ones_like(ids) for name, ids in batch.items()}
+    batch["advantages"] = torch.linspace(-1, 1, 4, device=DEVICE)
+    batch["num_items_in_batch"] = batch["completion_mask"].sum()
+
+    def make(is_patched: bool) -> Any:
+        words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"end": 0}, "end"))
+        settings = {"use_cpu": REHEARSAL, "bf16": False, "gradient_checkpointing": False}
+        with tempfile.TemporaryDirectory() as folder:
+            trainer = trl.GRPOTrainer(
+                llama(),
+                reward_funcs=lambda completions, **_: [*map(len, completions)],
+                args=trl.GRPOConfig(folder, num_generations=2, report_to=[], **settings),
+                train_dataset=datasets.Dataset.from_dict({"prompt": ["end"]}),
+                processing_class=transformers.PreTrainedTokenizerFast(
+                    tokenizer_object=words, eos_token="end", pad_token="end"
+                ),
+            )
+        return surescore.patch(trainer) if is_patched else trainer
+
+    ours, theirs = (
+        stepping(partial(make, is_patched), batch, batch["num_items_in_batch"])
+        for is_patched in (True, False)
+    )
+    work = (
+        "a patched GRPO step of TRL, Llama of 1.2B parameters, 4 x (1,920 + 128) tokens, bfloat16"
+    )
+    return Row(work, ours, [Peer("unpatched", theirs, speedup=1, memory=1)], calls=3, gpu=True)
+
+
+def trainer_row(groups: bool = False) -> Row:
+    """With `groups`, the batch is GRPO's: 8 answers of up to 64 tokens to a prompt of 192."""
+    from transformers import Trainer, TrainingArguments
+
     rows, length = (8, size(256, 8)) if groups else (4, size(2048, 4))
-    tokens = torch.randint(shape["vocab_size"], (rows, length), device=DEVICE)
+    tokens = torch.randint(VOCABULARY, (rows, length), device=DEVICE)
     batch = {"input_ids": tokens, "labels": tokens}
     if groups:
         prompt, columns = length * 3 // 4, torch.arange(length, device=DEVICE)
@@ -150,25 +233,12 @@ def trainer_row(groups: bool = False) -> Row:
     labelled = (batch["labels"][:, 1:] != -100).sum()
 
     def stepper(patch: Callable[[Any], object]) -> Work:
-        @cache
-        def trainer() -> Any:
-            config = LlamaConfig(**shape, tie_word_embeddings=True, use_cache=False)
-            with torch.device(DEVICE):
-                model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
-            patch(model)
+        def make() -> Any:
+            patch(model := llama())
             with tempfile.TemporaryDirectory() as folder:
-                made = Trainer(model, TrainingArguments(folder, report_to=[], use_cpu=REHEARSAL))
-            made.create_optimizer()
-            made.current_gradient_accumulation_steps = 1  # Its own loop would set this.
-            return made
+                return Trainer(model, TrainingArguments(folder, report_to=[], use_cpu=REHEARSAL))
 
-        def step() -> None:
-            own = trainer()
-            own.training_step(own.model, dict(batch), labelled)
-            own.optimizer.step()
-            own.model.zero_grad()
-
-        return step
+        return stepping(make, batch, labelled)
 
     def fuse_with_liger(model: Any) -> None:
         from liger_kernel.transformers import apply_liger_kernel_to_llama
@@ -229,7 +299,10 @@ ROWS: dict[str, Callable[[], Row]] = {
     "logits-128256": lambda: logits_row(128_256),
     "logits-50257": lambda: logits_row(50_257),
     "stats": lambda: variant_row(
-        "`token_stats`", surescore.token_stats, lambda x, t: plain_stats(x.float(), t)
+        "`token_stats`",
+        surescore.token_stats,
+        lambda x, t: plain_stats(x.float(), t),
+        TRL=late(TRL, "selective_log_softmax_and_entropy"),
     ),
     "softcap": lambda: variant_row(
         "`token_logprobs` with a soft cap",
@@ -246,6 +319,7 @@ ROWS: dict[str, Callable[[], Row]] = {
     "head-ignored-fused": lambda: head_row(gradients=True, memory_budget=0, ignored=0.5),
     "trainer": trainer_row,
     "trainer-groups": lambda: trainer_row(groups=True),
+    "trl-long-prompts": trl_row,
     "bootstrap": bootstrap_row,
     "all-pairs": lambda: beside_the_cpu(
         "all pairs of 1,000 models, n = 10,000",

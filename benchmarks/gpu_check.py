@@ -36,7 +36,7 @@ TESTS = {
 }
 ROWS = {
     "logprobs": ["logits-128256", "logits-50257", "head"],
-    "trainer": ["trainer", "trainer-groups"],
+    "trainer": ["trainer", "trainer-groups", "trl-long-prompts"],
     "resampling": ["bootstrap", "all-pairs", "columns", "pass-fail", "two-sample"],
     "heads": ["head-forward", "head-kept", "head-fused", "head-ignored", "head-ignored-fused"],
     "extras": ["loss", "stats", "softcap", "one-row"],

@@ -47,3 +47,13 @@ def test_every_row_is_in_one_part(benchmarks):
     check = benchmarks("gpu_check")
     listed = [row for part in check.PARTS for row in check.ROWS.get(part, ())]
     assert sorted(listed) == sorted(benchmarks("gpu").ROWS)
+
+
+def test_a_head_does_no_needless_work_and_keeps_its_budget(benchmarks):
+    pytest.importorskip("triton")
+    counts = benchmarks("gpu_counts")
+    for case in (
+        counts.on_head("linear_cross_entropy", "trained", budget=64 << 20, live_share=1 / 4),
+        counts.on_head("linear_logprobs", "trained", budget=8 << 20),
+    ):
+        assert max(counts.ratios(case).values()) <= counts.MOST, case

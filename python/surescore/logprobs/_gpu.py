@@ -146,11 +146,12 @@ def head_gradients(
     upstream: Tensor,
     wanted: Sequence[bool],
     slab_logits: int,
+    is_all_live: bool = False,
 ) -> list[Tensor | None]:
     """Go over the vocabulary in strips. Each tile has one writer, so results are reproducible."""
     rows, (tokens, depth), size = len(targets), weight.shape, hidden.element_size()
     order, live = _live_first(targets, request)
-    hidden = hidden.index_select(0, order)
+    hidden = hidden.contiguous() if is_all_live else hidden.index_select(0, order)
     by_row = (targets[order], live, summary.index_select(1, order), upstream.index_select(1, order))
     pitch = min(max(slab_logits // max(rows, 1) // _WIDEST_TILE, 1), cdiv(tokens, _WIDEST_TILE))
     pitch *= _WIDEST_TILE
@@ -185,7 +186,7 @@ def head_gradients(
             )
         if at_bias is not None:
             torch.sum(strip[:, :width], 0, dtype=at_bias.dtype, out=at_bias[part])
-    if at_hidden is not None:
+    if at_hidden is not None and not is_all_live:
         at_hidden = torch.empty_like(hidden).index_copy_(0, order, at_hidden.to(hidden.dtype))
     return [at_hidden, at_weight, at_bias]
 

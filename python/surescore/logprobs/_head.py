@@ -37,6 +37,7 @@ class Head:
         self._tokens, self._dtype = len(weight), result_dtype(weight)
         # On another device, the caller has dropped them if it could wait for their count.
         self._live: AnyArray = None
+        self._is_all_live = job.is_all_live or uses_core(self._like)
         if uses_core(self._like) and not (live := _cpu.view(self._measure.live(keys))).all():
             self._live = namespace(keys).asarray(np.flatnonzero(live), device=keys.device)
         self._models = [model._replace(values=self._select(model.values)) for model in models]
@@ -50,13 +51,13 @@ class Head:
         """Return the table, and fill `kept` with the logits of the first positions."""
         count, table = len(self._keys), self._new_table()
         known = min(len(kept[0]), count)
-        if known:
-            table[:, :known] = self._measure_rows(slice(0, known), kept)
         if known < count and self._is_fused():
             table[:, known:] = self._measure_rows(slice(known, count), None)
         elif known < count:
-            for rows, strips in self._strips(known):
+            for rows, strips in self._strips(known, kept):  # They borrow the kept logits' room.
                 table[:, rows] = self._measure_rows(rows, strips)
+        if known:
+            table[:, :known] = self._measure_rows(slice(0, known), kept)
         return self._spread(table.T).T
 
     def forward_with_gradients(
@@ -89,7 +90,7 @@ class Head:
 
             (hidden, weight, bias), request = self._models[0], self._measure.request
             settings = (self._keys, request, table, upstream, wanted[:3], self._plan.slab_logits)
-            return _gpu.head_gradients(hidden, weight, bias, *settings)
+            return _gpu.head_gradients(hidden, weight, bias, *settings, self._is_all_live)
         sums = self._new_gradients(wanted, rounded=True)
         if len(self._keys):
             tables = (self._select(table.T).T, self._select(upstream.T).T)
@@ -109,13 +110,16 @@ class Head:
         _, weight, bias = self._models[0]
         return has_fused_head(weight, bias, self._measure.request, backward=backward)
 
-    def _strips(self, start: int) -> Iterator[tuple[slice, list[AnyArray]]]:
+    def _strips(
+        self, start: int, room: Sequence[AnyArray] = ()
+    ) -> Iterator[tuple[slice, list[AnyArray]]]:
         """Cut the positions from `start` on into even strips, which share their room."""
         count, most = len(self._keys), self._plan.strip_rows
         if start < count:
             pieces = -(-(count - start) // most)
             height = min(padded(-(-(count - start) // pieces)), most, count - start)
-            strips = self.new_strips(height)
+            has_room = room and len(room[0]) >= height
+            strips = [one[:height] for one in room] if has_room else self.new_strips(height)
             for first in range(start, count, height):
                 yield slice(first, min(first + height, count)), strips
 
@@ -150,7 +154,8 @@ class Head:
         keys = self._keys[rows]
         count, known = len(keys), min(len(kept[0]), len(keys))
         slabs = self._slabs(self._plan.slab_logits // count)
-        widest, live = max(one.stop - one.start for one in slabs), self._measure.live(keys)
+        widest = max(one.stop - one.start for one in slabs)
+        live = None if self._is_all_live else self._measure.live(keys)
         sides = [
             _Side(_part(model, rows), rounding, live, known, widest, sums[3 * i : 3 * i + 3], rows)
             for i, (model, rounding) in enumerate(zip(self._models, self._roundings, strict=True))
@@ -228,9 +233,9 @@ class _Side:
         at_hidden, self._at_weight, self._at_bias = sums
         self._at_hidden = None if at_hidden is None else at_hidden[rows]
         if at_hidden is not None:
-            self._hidden_sums = _matmul.new_by_position(hidden)
+            self._hidden_sums = _matmul.sums_for(self._at_hidden)
         if self._at_weight is not None:
-            if not uses_core(hidden):
+            if live is not None:
                 hidden = hidden.where(live[:, None], 0.0)  # Padding may hold NaN.
             is_widened = _matmul.is_widened(hidden)
             self._hidden = cast(hidden, dtype) if is_widened else _matmul.by_position(hidden)
@@ -255,7 +260,7 @@ class _Side:
         if self._at_hidden is not None:
             sums = self._hidden_sums
             _matmul.multiply(gradient, self._weight[tokens].T, sums, accumulate=tokens.start > 0)
-            if tokens.stop == len(self._weight):
+            if tokens.stop == len(self._weight) and sums is not self._at_hidden:
                 self._at_hidden.copy_(sums)
         if self._at_weight is not None:
             out = self._at_weight[tokens]

@@ -87,30 +87,29 @@ def run(
     if not is_tensor(keys):
         table, result, *_ = _passes.forward(inputs, keys, factors, [False] * 6, job)
         return table, result
-    if inputs[1] is not None and (live := _live_positions(keys, job)) is not None:
-        fewer = tuple(
-            x.index_select(0, live) if i % 3 == 0 and x is not None else x
-            for i, x in enumerate(inputs)
-        )
-        table, result = _run_tensors(
-            fewer, keys[live], None if factors is None else factors[live], job, shard
-        )
-        table = table.new_zeros(len(table), len(keys)).index_copy(1, live, table)
-        return table, result.new_zeros(len(keys)).index_copy(
-            0, live, result
-        ) if result.ndim else result
-    return _run_tensors(inputs, keys, factors, job, shard)
+    if inputs[1] is None or (live := _live_positions(keys, job)) is None:
+        return _run_tensors(inputs, keys, factors, job, shard)
+    job = job._replace(is_all_live=True)
+    if len(live) == len(keys):
+        return _run_tensors(inputs, keys, factors, job, shard)
+    fewer = tuple(
+        x if i % 3 or x is None else x.index_select(0, live) for i, x in enumerate(inputs)
+    )
+    factors = None if factors is None else factors[live]
+    table, result = _run_tensors(fewer, keys[live], factors, job, shard)
+    table = table.new_zeros(len(table), len(keys)).index_copy(1, live, table)
+    return table, result.new_zeros(len(keys)).index_copy(0, live, result) if result.ndim else result
 
 
 def _live_positions(keys: AnyArray, job: Job) -> AnyArray:
-    """Return the positions that count, if some do not and an accelerator may be waited for.
+    """Return the positions that count, if there are any and an accelerator may be waited for.
 
     That wait costs far less than their products. The CPU's passes leave them out themselves.
     """
     if _backends.uses_core(keys) or keys.is_meta or is_observed() or is_capturing(keys.device):
         return None
     live = job.measure().live(keys).nonzero()[:, 0]
-    return live if 0 < len(live) < len(keys) else None
+    return live if len(live) else None
 
 
 def _run_tensors(

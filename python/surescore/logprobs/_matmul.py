@@ -69,12 +69,11 @@ def by_position(hidden: AnyArray) -> AnyArray:
     return hidden.T.contiguous().T if uses_own_product(hidden) else hidden
 
 
-def new_by_position(hidden: AnyArray) -> AnyArray:
-    """Return room for the sums of a gradient of `hidden`, laid out in the same way."""
-    dtype, (positions, depth) = result_dtype(hidden), hidden.shape
-    if uses_own_product(hidden):
-        return empty(hidden, dtype, depth, positions).T
-    return empty(hidden, dtype, positions, depth)
+def sums_for(at_hidden: AnyArray) -> AnyArray:
+    """Return where to sum the hidden states' gradient: in place, or in a faster layout."""
+    if uses_own_product(at_hidden):
+        return empty(at_hidden, dtype_name(at_hidden), *at_hidden.shape[::-1]).T
+    return at_hidden
 
 
 def multiply(x: AnyArray, w: AnyArray, out: AnyArray, *, accumulate: bool = False) -> None:

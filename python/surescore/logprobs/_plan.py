@@ -25,6 +25,7 @@ class Job(NamedTuple):
     reduction: str = "none"
     budget: int | None = None
     roundings: tuple[str, str] = ("", "")  # Each head's `Rounding` as text, if it has one.
+    is_all_live: bool = False  # Whether it is known that no position is ignored.
 
     def measure(self) -> Measure:
         return MEASURES[self.kind](self.request, *self.parameters)
@@ -46,6 +47,7 @@ CPU = Sizes(200 << 20, 256, 768, 1 << 22)
 DEVICE = Sizes(1 << 30, 2048, 4096, 1 << 27)
 # In thinner strips, reading the weight takes longer than multiplying by it.
 LEAST_ROWS = 16
+_LEAST_SLAB_LOGITS = 1 << 20
 _BYTES = {"float64": 8, "float32": 4, "bfloat16": 2, "float16": 2}
 
 
@@ -68,7 +70,10 @@ def plan_for(models: Sequence[Model], wanted: Sequence[bool], job: Job) -> Plan:
     hidden, weight, _ = models[0]
     sizes = CPU if uses_core(hidden) else DEVICE
     row_bytes = weight.shape[0] * sum(_BYTES[dtype] for dtype in job.logits_dtypes(models))
-    room = (sizes.budget if job.budget is None else job.budget) // row_bytes
+    budget = sizes.budget if job.budget is None else job.budget
+    # A device's slabs are large, so they count against the budget.
+    slab_bytes = budget // 4 if any(wanted) and not uses_core(hidden) else 0
+    room = (budget - slab_bytes) // row_bytes
     is_tight, rows = bool(room < LEAST_ROWS), hidden.shape[0]
     early, kept_rows = False, 0
     if any(wanted) and not is_tight:
@@ -84,9 +89,18 @@ def plan_for(models: Sequence[Model], wanted: Sequence[bool], job: Job) -> Plan:
             trained = zip(models, wanted[1::3], strict=False)
             depth = sum(model.weight.shape[1] for model, needed in trained if needed)
             sums_bytes = depth * weight.shape[0] * _BYTES[result_dtype(hidden)]
-            cost = min(room, sizes.gradient_strip_rows) + sums_bytes // row_bytes
-            early = bool(rows > max(room, cost))
-            kept_rows = rows
+            sums_rows = sums_bytes // row_bytes
+            if job.budget is None:  # The default gives way, so that no product is done twice.
+                early = bool(rows > max(room, min(room, sizes.gradient_strip_rows) + sums_rows))
+                kept_rows = rows
+            elif early := bool(rows > room >= sums_rows + LEAST_ROWS):
+                room -= sums_rows
         kept_rows = 0 if early else kept_rows or min(rows, room)
+    slab_logits = sizes.slab_logits
+    if not uses_core(hidden):
+        if not early and 8 * kept_rows < rows:  # Wider slabs gain more than so few rows would.
+            kept_rows, slab_bytes = 0, budget
+        logit_bytes = 2 * len(models) * _BYTES[result_dtype(hidden)]  # With its gradient.
+        slab_logits = min(slab_logits, max(slab_bytes // logit_bytes, _LEAST_SLAB_LOGITS))
     most = sizes.gradient_strip_rows if early else sizes.strip_rows
-    return Plan(early, kept_rows, min(most, max(room, LEAST_ROWS)), sizes.slab_logits, is_tight)
+    return Plan(early, kept_rows, min(most, max(room, LEAST_ROWS)), slab_logits, is_tight)

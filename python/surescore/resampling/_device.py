@@ -11,7 +11,7 @@ from surescore.resampling._draws import Draws
 
 # A pass over fewer values takes the host less time than a transfer and a launch.
 _LEAST_PLACED_VALUES = 1 << 17
-_CHECKED_DRAWS = Draws(1, 0, 0, 64)
+_CHECKED_DRAWS = Draws(1, 0, 0, 256)
 
 
 def upload(array: AnyArray, device: Any) -> AnyArray:
@@ -47,16 +47,16 @@ def _check_bootstrap(device: Any) -> bool:
     """The GPU makes draws of its own, so they are held to the law of a resampled sum."""
     from surescore.resampling import _gpu
 
-    n = 4096
-    trend = np.linspace(-1, 1, n) * np.sqrt(3 / n)  # Its resampled sum is standard normal.
-    values = upload(np.column_stack([np.ones(n), *[trend] * 4]), device)
-    for strata, variance in ((np.array([0, n]), 1), (np.array([0, n // 2, n]), 0.25)):
+    for strata in (np.array([0, 4096]), np.array([0, 64, 128])):
+        n = strata[-1]
+        trend = np.linspace(-1, 1, n) * np.sqrt(3 / n) * (len(strata) - 1)
+        values = upload(np.column_stack([np.ones(n), *[trend] * 4]), device)
         few, many = (
             _gpu.BootstrapSums(strata, columns)(_CHECKED_DRAWS).numpy(force=True)
             for columns in (values[:, :2], values)
         )
-        z = few[:, 1] / np.sqrt(variance)
-        is_normal = abs(z.mean()) < 0.5 and 0.6 < z.std() < 1.4
+        z = few[:, 1]  # The sum of the trend is standard normal.
+        is_normal = max(abs(z.mean()), abs(z.std() - 1)) < 4 / np.sqrt(len(z))
         if not (is_normal and (few[:, 0] == n).all() and np.allclose(few, many[:, :2])):
             return False
     return True
@@ -65,11 +65,11 @@ def _check_bootstrap(device: Any) -> bool:
 def _check_subsets(device: Any) -> bool:
     from surescore.resampling import _gpu
 
-    values, draws = np.random.default_rng(0).normal(size=(300, 2)), Draws(1, 0, 0, 4)
+    values = np.random.default_rng(0).normal(size=(300, 2))
     return all(
         np.allclose(
-            _gpu.subset_sums(upload(values, device), size, draws).numpy(force=True),
-            core.subset_sums(values, size, draws),
+            _gpu.subset_sums(upload(values, device), size, _CHECKED_DRAWS).numpy(force=True),
+            core.subset_sums(values, size, _CHECKED_DRAWS),
         )
         for size in (None, 100)
     )
