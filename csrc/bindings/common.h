@@ -9,6 +9,8 @@
 #include <span>
 #include <stdexcept>
 
+#include "simd/storage.h"
+
 namespace surescore::bindings {
 
 namespace py = pybind11;
@@ -35,6 +37,27 @@ inline void require(bool condition, const char* message) {
   if (!condition) throw std::invalid_argument(message);
 }
 
+// NumPy has no bfloat16, so it travels as int16.
+inline Dtype dtype_of(const py::array& array) {
+  require(array.dtype().byteorder() == '=', "numbers must be in native byte order");
+  switch (array.dtype().char_()) {
+    case 'f':
+      return Dtype::kFloat32;
+    case 'd':
+      return Dtype::kFloat64;
+    case 'e':
+      return Dtype::kFloat16;
+    case 'h':
+      return Dtype::kBfloat16;
+    default:
+      throw std::invalid_argument("numbers must be floating point");
+  }
+}
+
+inline bool is_contiguous(const py::array& array) {
+  return (array.flags() & kContiguous) == kContiguous;
+}
+
 // Runs `work` with the GIL released. On the main thread, Ctrl-C stops it.
 void without_gil(const std::function<void()>& work);
 
@@ -52,6 +75,7 @@ void bind_bootstrap(py::module_& module);
 void bind_fitting(py::module_& module);
 void bind_functions(py::module_& module);
 void bind_intervals(py::module_& module);
+void bind_layers(py::module_& module);
 void bind_ngrams(py::module_& module);
 void bind_permutation(py::module_& module);
 void bind_ranking(py::module_& module);

@@ -13,25 +13,6 @@ using namespace logprobs;
 using TransformTuple = std::tuple<double, double, double>;
 using OptionalArray = std::optional<py::array>;
 
-// NumPy has no bfloat16, so it travels as int16.
-Dtype dtype_of(const py::array& array) {
-  require(array.dtype().byteorder() == '=', "logits must be in native byte order");
-  switch (array.dtype().char_()) {
-    case 'f':
-      return Dtype::kFloat32;
-    case 'd':
-      return Dtype::kFloat64;
-    case 'e':
-      return Dtype::kFloat16;
-    case 'h':
-      return Dtype::kBfloat16;
-    default:
-      throw std::invalid_argument("logits must be floating point");
-  }
-}
-
-bool is_contiguous(const py::array& array) { return (array.flags() & kContiguous) == kContiguous; }
-
 Dtype sums_of(Dtype dtype) { return dtype == Dtype::kFloat64 ? dtype : Dtype::kFloat32; }
 
 const void* bias_of(const OptionalArray& bias, Dtype dtype, int64_t tokens) {
@@ -143,10 +124,12 @@ Array<double> bound_summarise_head(const py::array& array, const py::array& weig
   });
 }
 
-void bound_multiply(const py::array& x, const py::array& w, const py::array& out, bool accumulate) {
+void bound_multiply(const py::array& x, const py::array& w, const py::array& out, bool accumulate,
+                    const OptionalArray& bias) {
   const auto factors = factors_of(x, w);
   const product::Output output = output_of(out, factors.first, factors.second, accumulate);
-  without_gil([&] { product::multiply(factors.first, factors.second, output, accumulate); });
+  const void* const added = bias_of(bias, factors.first.dtype, factors.second.rows);
+  without_gil([&] { product::multiply(factors.first, factors.second, added, output, accumulate); });
 }
 
 void bound_summary_gradient(const py::array& array, const Array<int64_t>& tokens,
@@ -203,7 +186,8 @@ void bound_divergence_gradient(const py::array& array_p, const py::array& array_
 void bind_logprobs(py::module_& module) {
   module.def("summarise", bound_summarise);
   module.def("summarise_head", bound_summarise_head);
-  module.def("multiply", bound_multiply);
+  module.def("multiply", bound_multiply, py::arg(), py::arg(), py::arg(), py::arg(),
+             py::arg("bias") = py::none());
   module.def("bfloat16_instruction",
              [] { return product::kernels_of(Dtype::kBfloat16, Dtype::kBfloat16).instruction; });
   module.def("prefer_huge_pages", [](py::array& array) {

@@ -11,6 +11,7 @@ PYBIND11_MODULE(_core, module) {
   });
   bind_runtime(module);
   bind_logprobs(module);
+  bind_layers(module);
   bind_bootstrap(module);
   bind_functions(module);
   bind_intervals(module);

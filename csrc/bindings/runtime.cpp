@@ -23,6 +23,12 @@ Array<uint32_t> random_words(uint64_t seed, std::array<uint32_t, 4> counter, uin
   return Array<uint32_t>(blocks * kBlockWords, words.data());
 }
 
+std::pair<uintptr_t, int> bound_exchange_openmp(uintptr_t address, int threads) {
+  const OpenMp last =
+      exchange_openmp({reinterpret_cast<decltype(OpenMp::parallel)>(address), threads});
+  return {reinterpret_cast<uintptr_t>(last.parallel), last.threads};
+}
+
 }  // namespace
 
 void without_gil(const std::function<void()>& work) {
@@ -47,6 +53,7 @@ void bind_runtime(py::module_& module) {
   module.attr("MAX_THREADS") = kMaxThreads;
   module.def("num_threads", num_threads);
   module.def("set_num_threads", set_num_threads);
+  module.def("exchange_openmp", bound_exchange_openmp);
   module.def("cgroup_core_limit", cgroup_core_limit);
   module.def("active_isa", active_isa_name);
   module.def("supported_isas", supported_isa_names);

@@ -28,8 +28,9 @@ struct Consumer {
 struct TileKernels {
   // Hands x @ w.T to the consumer. No value depends on the other rows of x or of w.
   void (*tile)(const Matrix& x, const Matrix& w, char* workspace, Consumer);
-  // Rounds sums into a contiguous row, or adds them to one of their own type.
-  void (*write)(const void* values, int64_t count, char* out, Dtype, bool accumulate);
+  // Rounds sums into a contiguous row, or adds them to one of their own type. `bias` may be null.
+  void (*write)(const void* values, const void* bias, int64_t count, char* out, Dtype,
+                bool accumulate);
   int64_t step_x, step_w;  // Its own block.
   const char* instruction;
 };

@@ -80,7 +80,7 @@ class Tile {
   static_assert(kStepX % kWidth == 0 && kStepW % kRows == 0 && kStepW % kCount == 0);
 
   struct Workspace {
-    T staged[kRows * kStagePitch];
+    T staged[kStepW * kStagePitch];
     T finished[kCount * kTileW];
     T panels[kTileX * kSlice];  // [panel, word, kWidth]
     T sums[kTileX * kTileW];    // [panel, row of w, kWidth]
@@ -113,18 +113,23 @@ class Tile {
     const int words = (depth + kStep - 1) / kStep * kLineWords<T>;
     const int64_t item = bytes_of(w_.dtype);
     const bool is_words = item * Unit::kPerWord == sizeof(T) && w_.depth_stride == item;
+    const bool is_transposed = w_.row_stride == item && w_.depth_stride != item;
     // Rows that lie this far apart share their cache sets, and L1 has as few as 8 ways.
     const bool crowds_l1 = kRows > 8 && w_.row_stride % 2048 == 0;
     const int panels = static_cast<int>((x_.rows + kWidth - 1) / kWidth);
     // The most that a row can span. A unit fetches one line a step, so it may stop short of this.
-    const int lines = static_cast<int>(depth * item + 63) / 64 + 1;
+    const int lines = is_transposed ? 0 : static_cast<int>(depth * item + 63) / 64 + 1;
     pack(k, words);
     [[maybe_unused]] const Unit unit;
     for (int64_t i = 0; i < w_.rows; i += kRows) {
       const char* rows = w_.data + i * w_.row_stride + k * w_.depth_stride;
       const char* const next = rows + kRows * w_.row_stride;
       int64_t stride = w_.row_stride;
-      if (!is_words || crowds_l1 || depth % kStep || i + kRows > w_.rows) {
+      if (is_transposed) {
+        if (i % kStepW == 0) stage_transposed(i, k, words);
+        rows = reinterpret_cast<const char*>(space_.staged + i % kStepW * kStagePitch);
+        stride = kStagePitch * sizeof(T);
+      } else if (!is_words || crowds_l1 || depth % kStep || i + kRows > w_.rows) {
         stage(i, k, words);
         rows = reinterpret_cast<const char*>(space_.staged), stride = kStagePitch * sizeof(T);
       }
@@ -186,6 +191,24 @@ class Tile {
     });
   }
 
+  // For a w that is stored by depth. Many rows are taken at once, to use all of each cache line.
+  void stage_transposed(int64_t first, int64_t k, int words) {
+    T* const staged = space_.staged;
+    with_reader(w_, [=](const auto w) {
+      for (int word = 0; word < words; word += kCount) {
+        for (int i = 0; i < kStepW; i += kCount) {
+          store_transposed<T>(staged + i * kStagePitch + word, kStagePitch, [&](int j) {
+            const int64_t depth = k + (word + j) * Unit::kPerWord;
+            for (int part = 0; part < Unit::kPerWord; ++part) {
+              __builtin_prefetch(w.at(first + i, depth + 16 * Unit::kPerWord + part), 0, 2);
+            }
+            return w.across(first + i, depth);
+          });
+        }
+      }
+    });
+  }
+
   void hand_over(Consumer consumer) {
     for (int64_t j = 0; j < x_.rows; j += kCount) {
       const T* const sums = space_.sums + lane_offset(j, height_);
@@ -205,13 +228,17 @@ class Tile {
 };
 
 template <class T>
-void write(const void* values, int64_t count, char* out, Dtype dtype, bool accumulate) {
-  const T* const sums = static_cast<const T*>(values);
-  if (accumulate) {
-    for (int64_t i = 0; i < count; ++i) reinterpret_cast<T*>(out)[i] += sums[i];
-  } else {
-    narrow_all(out, dtype, sums, count);
-  }
+void write(const void* values, const void* bias, int64_t count, char* out, Dtype dtype,
+           bool accumulate) {
+  with_storage<T>(dtype, [=]<class S>(S) {
+    S* const row = reinterpret_cast<S*>(out);
+    for (int64_t i = 0; i < count; i += kLanes<T>) {
+      Vec<T> sum = load<Vec<T>>(static_cast<const T*>(values) + i);
+      if (bias) sum += widen_first(static_cast<const T*>(bias) + i, count - i);
+      if (accumulate) sum += widen_first(row + i, count - i);
+      narrow_first(row + i, sum, count - i);
+    }
+  });
 }
 
 template <class Unit>

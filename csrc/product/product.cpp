@@ -96,12 +96,14 @@ void for_each_piece(const Matrix& x, const Matrix& w, int64_t piece, const Take&
   if (x.rows && w.rows) run_tiles(x, w, choose_shape(x, w, piece), take);
 }
 
-void multiply(const Matrix& x, const Matrix& w, const Output& out, bool accumulate) {
+void multiply(const Matrix& x, const Matrix& w, const void* bias, const Output& out,
+              bool accumulate) {
   if (!x.rows || !w.rows) return;
   const auto write = kernels_of(x.dtype, w.dtype).write;
-  const int64_t item = bytes_of(out.dtype);
+  const int64_t item = bytes_of(out.dtype), bias_item = std::max<int64_t>(item, sizeof(float));
   run_tiles(x, w, choose_shape(x, w), [&](int64_t row, int64_t first, int64_t count, auto values) {
-    write(values, count, out.data + row * out.stride + first * item, out.dtype, accumulate);
+    const char* const added = bias ? static_cast<const char*>(bias) + first * bias_item : nullptr;
+    write(values, added, count, out.data + row * out.stride + first * item, out.dtype, accumulate);
   });
 }
 

@@ -25,7 +25,9 @@ struct Output {
   int64_t stride;
 };
 
-// Writes x @ w.T, or adds it to an output of the sums' own type.
-void multiply(const Matrix& x, const Matrix& w, const Output& out, bool accumulate);
+// Writes x @ w.T + bias, or adds it to an output of the sums' own type. The bias has that type too,
+// or is null.
+void multiply(const Matrix& x, const Matrix& w, const void* bias, const Output& out,
+              bool accumulate);
 
 }  // namespace surescore::product

@@ -118,6 +118,22 @@ Pool* pool = [] {
 
 std::atomic<int> thread_count{0};
 
+thread_local OpenMp borrowed{};
+
+// The team keeps its usual size, since OpenMP would end the threads that a smaller one left out.
+void run_on_openmp(Job& job, int threads) {
+  struct Team {
+    Job& job;
+    std::thread::id caller;  // It always works, since only it hears Ctrl-C.
+    std::atomic<int> vacancies;
+  } team{job, std::this_thread::get_id(), threads - 1};
+  const auto join = [](void* data) {
+    Team& team = *static_cast<Team*>(data);
+    if (std::this_thread::get_id() == team.caller || team.vacancies-- > 0) work_on(team.job);
+  };
+  borrowed.parallel(join, &team, borrowed.threads, 0);
+}
+
 }  // namespace
 
 int num_threads() {
@@ -136,13 +152,17 @@ void set_num_threads(int count) {
 void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>& body) {
   Job job{body, count, grain};
   const int64_t threads = std::min<int64_t>(num_threads(), (count + grain - 1) / grain);
-  if (threads > 1 && !current_job) {
-    pool->run(job, static_cast<int>(threads) - 1);
-  } else {
+  if (threads <= 1 || current_job) {
     work_on(job);
+  } else if (borrowed.parallel) {
+    run_on_openmp(job, static_cast<int>(threads));
+  } else {
+    pool->run(job, static_cast<int>(threads) - 1);
   }
   if (job.error) std::rethrow_exception(job.error);
 }
+
+OpenMp exchange_openmp(OpenMp openmp) { return std::exchange(borrowed, openmp); }
 
 int64_t grain_for(int64_t count, int64_t cost_per_index) {
   constexpr int64_t kLeastCost = 1 << 17, kMostCost = 1 << 22;

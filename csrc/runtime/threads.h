@@ -14,6 +14,16 @@ void set_num_threads(int count);
 // The first exception stops the loop and is thrown again here. A nested loop runs serially.
 void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>& body);
 
+// An OpenMP runtime that another library has loaded. Its idle threads spin for milliseconds, and
+// would take the cores from our pool. So between that library's loops, ours run on its threads.
+struct OpenMp {
+  void (*parallel)(void (*)(void*), void*, unsigned threads, unsigned flags);  // GOMP_parallel.
+  int threads;
+};
+
+// Sets where this thread's loops run, and returns the last setting. {} stands for our own pool.
+OpenMp exchange_openmp(OpenMp openmp);
+
 // The grain that makes a range worth handing to another thread, given a rough cost per index in
 // simple operations. Results must not depend on it.
 int64_t grain_for(int64_t count, int64_t cost_per_index);

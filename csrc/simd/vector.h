@@ -155,6 +155,30 @@ inline void narrow(Bfloat16* destination, F32 value) {
   store(destination, __builtin_convertvector(result, Fixed<uint16_t, kLanes<float>>));
 }
 
+// Reads at most `count` numbers. The other lanes are 0.
+template <class S>
+inline auto widen_first(const S* source, int64_t count) {
+  constexpr int kAll = kLanes<decltype(+widen(source)[0])>;
+  if (count >= kAll) [[likely]] {
+    return widen(source);
+  }
+  S copy[kAll] = {};
+  __builtin_memcpy(copy, source, count * sizeof(S));
+  return widen(copy);
+}
+
+// Writes at most `count` numbers.
+template <class S, class V>
+inline void narrow_first(S* destination, V value, int64_t count) {
+  constexpr int kAll = sizeof value / sizeof value[0];
+  if (count >= kAll) [[likely]] {
+    return narrow(destination, value);
+  }
+  S copy[kAll];
+  narrow(copy, value);
+  __builtin_memcpy(destination, copy, count * sizeof(S));
+}
+
 // Calls visit with a value of the type that `dtype` names, which kernels widen to T.
 template <class T, class Visit>
 inline auto with_storage(Dtype dtype, Visit visit) {
@@ -174,11 +198,7 @@ inline void narrow_all(char* destination, Dtype dtype, const T* values, int64_t 
     S* const out = reinterpret_cast<S*>(destination);
     int64_t i = 0;
     for (; i + kLanes<T> <= count; i += kLanes<T>) narrow(out + i, load<Vec<T>>(values + i));
-    if (i < count) {
-      S last[kLanes<T>];
-      narrow(last, load<Vec<T>>(values + i));
-      __builtin_memcpy(out + i, last, (count - i) * sizeof(S));
-    }
+    if (i < count) narrow_first(out + i, load<Vec<T>>(values + i), count - i);
   });
 }
 

@@ -91,7 +91,7 @@ def products(rng, call):
     sums = np.ones((len(x), len(w) + 3), "d" if dtype == "d" else "f")
     rounded = np.empty((len(x), len(w)), dtype)
     call("multiply", x, w, sums[:, 1:-2], True)
-    call("multiply", x, w, rounded, False)
+    call("multiply", x, w, rounded, False, rng.normal(size=len(w)).astype(sums.dtype))
     call("prefer_huge_pages", sums)
     return sums, as_floats(rounded)
 
@@ -105,6 +105,28 @@ def heads(rng, call):
     settings = (bias, transform(rng), -100, 0, vocabulary, *(rng.random(2) < 0.5).tolist())
     summary = call("summarise_head", hidden, weight, targets, *settings, kept)
     return np.delete(summary, 4, 0), kept  # Rounding may decide which token is greedy.
+
+
+def layers(rng, call):
+    dtype, nodes, group, shared = rng.choice(list("feh")), size(rng, 257), *rng.integers(1, 4, 2)
+    queries, depth, value_depth = rng.integers(nodes) + 1, size(rng, 65), size(rng, 65)
+    ends, positions, path = np.full(nodes, nodes), np.empty(nodes, int), []
+    for node in range(nodes):
+        kept = rng.integers(len(path) + 1) if rng.random() < 0.02 else len(path)
+        ends[path[kept:]], positions[node], path = node, kept, [*path[:kept], node]
+    starts = np.maximum(positions - size(rng), 0)
+    table = np.stack([ends, np.where(rng.random(nodes) < 0.05, -1, positions), starts])
+
+    def heads(*shape):
+        return np.ascontiguousarray(matrix(rng, rng.normal(size=shape), dtype))
+
+    query, key = heads(shared * group, queries, depth), heads(shared, nodes, depth)
+    value = heads(nodes, shared, value_depth).swapaxes(0, 1)
+    sinks = rng.normal(size=len(query)).astype("f") if rng.integers(2) else None
+    mixed, activated = np.empty((queries, len(query), value_depth), dtype), np.empty_like(key)
+    call("attend", table, query, key, value, depth**-0.5, rng.choice([0.0, 2.0]), sinks, mixed)
+    call("activate", str(rng.choice(["silu", "gelu", "gelu_tanh"])), key.copy(), activated)
+    return as_floats(mixed), as_floats(activated)
 
 
 def divergences(rng, call):
@@ -286,7 +308,7 @@ def fits(rng, call):
 
 
 # Log-likelihoods round differently at each vector width. Nothing that is resampled may.
-ROUNDED = [summaries, products, heads, divergences]
+ROUNDED = [summaries, products, heads, layers, divergences]
 EXACT = [bootstraps, order_statistics, permutations, strengths, tournaments, ngrams, bets, fits]
 EXACT += [histories, intervals, studies]
 
@@ -373,6 +395,6 @@ def test_every_entry_has_a_scenario():
 
     for scenario in ROUNDED + EXACT:
         scenario(np.random.default_rng(0), call)
-    settings = ("thread", "isa", "cgroup", "instruction")  # Other tests have these.
+    settings = ("thread", "isa", "cgroup", "instruction", "openmp")  # Other tests have these.
     entries = {name for name in dir(core) if not any(word in name.lower() for word in settings)}
     assert {name for name in entries if name[0] != "_" and not name.isupper()} == called

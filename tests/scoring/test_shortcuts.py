@@ -1,4 +1,4 @@
-"""Sharing, padding and faster products give the score of each sequence run plainly by itself."""
+"""Sharing and padding give the score of each sequence run plainly by itself."""
 
 import copy
 
@@ -7,7 +7,6 @@ import pytest
 import torch
 
 import surescore
-from surescore.scoring import _linear
 from tiny_models import (
     BOS,
     CORPUS,
@@ -117,22 +116,16 @@ def test_work_that_a_failed_shortcut_saved_is_not_used(tmp_path):
     assert shortcuts(resumed) == (False, True)
 
 
-def test_float32_stays_on_torchs_product_without_avx512(monkeypatch):
-    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
-    assert not _linear._prefers_onednn.__wrapped__()
+def test_in_half_precision_a_shortcut_is_held_to_the_models_own_rounding_noise():
+    """Large logits, as real models have, must not excuse an error of a fraction of a nat."""
 
+    def half(model):
+        model.lm_head = torch.nn.Linear(32, model.config.vocab_size)
+        with torch.no_grad():
+            model.lm_head.weight.copy_(tiny_model("llama").lm_head.weight)
+            model.lm_head.bias.fill_(200)
+        return model.bfloat16()
 
-@pytest.mark.parametrize("kind", ["gpt2", "llama"])
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-4), (torch.bfloat16, 0.15)])
-@pytest.mark.parametrize("onednn", [False, True][: 1 + torch.backends.mkldnn.is_available()])
-def test_the_body_can_run_on_other_products(kind, dtype, tolerance, onednn, monkeypatch):
-    products, multiply = [], _linear._multiply
-    monkeypatch.setattr(_linear, "_gains", lambda weight: True)
-    monkeypatch.setattr(_linear, "_prefers_onednn", lambda: onednn)
-    monkeypatch.setattr(_linear, "_WIDENED_WEIGHTS", 1000)
-    monkeypatch.setattr(_linear, "_multiply", lambda *a: products.append(1) or multiply(*a))
-    model = tiny_model(kind).to(dtype)
-    results = assert_documents_plain(model, tolerance=tolerance)
-    assert products
-    assert results.provenance[0]["model"]["head"] == "fused"
-    assert not any("forward" in vars(layer) for layer in model.modules())
+    assert shortcuts(score(half(tiny_model("llama")), QUESTIONS)) == (True, True)
+    quirky = half(with_quirk(lambda ids: after_a_question_mark(ids).bfloat16()))
+    assert shortcuts(score(quirky, QUESTIONS)) == (False, True)

@@ -1,4 +1,4 @@
-"""Attention over a forest, as a few calls of torch's own, each on a run of nodes.
+"""Attention over a forest, by the core or by a few calls of torch's own, each on a run of nodes.
 
 A forest's `table` has a column for each key, of which the last ones are the queries too. Its rows
 are the end of the node's subtree, its place in its sequence (-1 if it is masked), and the first
@@ -17,6 +17,7 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from surescore._base.arrays import Indices
+from surescore._forest import _kernels
 from surescore._forest._nodes import keys_of
 from surescore.logprobs._deferring import eagerly
 
@@ -26,7 +27,7 @@ _COPY = 16
 _WINDOWED_QUERIES = 512  # Under a sliding window, a short run leaves most keys out.
 
 
-class Scores(NamedTuple):
+class SoftmaxOptions(NamedTuple):
     """How a layer weighs its keys. `sinks` has a logit for each head, that takes no value."""
 
     scale: float | None
@@ -35,9 +36,14 @@ class Scores(NamedTuple):
     dropout: float
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, how: Scores) -> Tensor:
+def attend(
+    query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, options: SoftmaxOptions
+) -> Tensor:
     """Take and return ``[batch, head, token, depth]``. Without a bias, attention is causal."""
-    is_plain, group = how.softcap is None and how.sinks is None, query.shape[1] // key.shape[1]
+    is_plain, group = (
+        options.softcap is None and options.sinks is None,
+        query.shape[1] // key.shape[1],
+    )
     # On a GPU, no fused kernel takes both a bias and heads that share their keys.
     if group > 1 and not (is_plain and (bias is None or query.is_cpu)):
         key, value, group = key.repeat_interleave(group, 1), value.repeat_interleave(group, 1), 1
@@ -47,32 +53,55 @@ def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, how: 
             key,
             value,
             bias,
-            how.dropout,
+            options.dropout,
             bias is None,
-            scale=how.scale,
+            scale=options.scale,
             enable_gqa=group > 1,
         )
-    scores = query @ key.mT * (how.scale or query.shape[3] ** -0.5)
-    if how.softcap is not None:
-        scores = (scores / how.softcap).tanh() * how.softcap
+    scores = query @ key.mT * (options.scale or query.shape[3] ** -0.5)
+    if options.softcap is not None:
+        scores = (scores / options.softcap).tanh() * options.softcap
     scores = scores + (
         scores.new_full(scores.shape[2:], -math.inf).triu(1) if bias is None else bias
     )
-    if how.sinks is not None:
-        sinks = how.sinks.view(query.shape[1], -1, 1).expand(*scores.shape[:3], 1)
+    if options.sinks is not None:
+        sinks = options.sinks.view(query.shape[1], -1, 1).expand(*scores.shape[:3], 1)
         scores = torch.cat([scores, sinks], 3)
     weights = scores.softmax(3, torch.promote_types(scores.dtype, torch.float32))
-    return F.dropout(weights[..., : key.shape[2]].to(value.dtype), how.dropout) @ value
+    return F.dropout(weights[..., : key.shape[2]].to(value.dtype), options.dropout) @ value
 
 
-def attend_forest(table: Tensor, query: Tensor, key: Tensor, value: Tensor, how: Scores) -> Tensor:
-    """Take ``[1, head, node, depth]`` for each, and return ``[1, node, head, depth]``."""
-    if torch.is_autocast_enabled(device := query.device.type) and query.dtype != torch.float64:
-        query, key, value = (x.to(torch.get_autocast_dtype(device)) for x in (query, key, value))
-    if torch.compiler.is_compiling() and not how.dropout:  # One graph then fits every forest.
-        mixed: Tensor = _operator(table, query, key, value, how.sinks, how.scale, how.softcap)
+def attend_forest(
+    table: Tensor, query: Tensor, key: Tensor, value: Tensor, options: SoftmaxOptions
+) -> Tensor:
+    """Take ``[1, head, node, depth]`` for each, and return ``[1, node, head, depth]``.
+
+    It rounds alike with gradients and without, so a policy's ratio to itself stays exactly 1.
+    """
+    query, key, value = _autocast(query, key, value)
+    if torch.compiler.is_compiling() and not options.dropout:  # One graph then fits every forest.
+        mixed: Tensor = _operator(
+            table, query, key, value, options.sinks, options.scale, options.softcap
+        )
         return mixed
-    return _attend_runs(table, query, key, value, how)
+    return _attend_runs(table, query, key, value, options)
+
+
+def attend_for_scores(
+    table: Tensor, query: Tensor, key: Tensor, value: Tensor, options: SoftmaxOptions
+) -> Tensor:
+    """Do the same on the core's kernel, where that takes the tensors."""
+    query, key, value = _autocast(query, key, value)
+    if options.dropout or not _kernels.takes(query, key, value):
+        return attend_forest(table, query, key, value, options)
+    return _kernels.attend(table, query, key, value, options.scale, options.softcap, options.sinks)
+
+
+def _autocast(*tensors: Tensor) -> tuple[Tensor, ...]:
+    device = tensors[0].device.type
+    if torch.is_autocast_enabled(device) and tensors[0].dtype != torch.float64:
+        return tuple(x.to(torch.get_autocast_dtype(device)) for x in tensors)
+    return tensors
 
 
 class _Plan(NamedTuple):
@@ -92,7 +121,9 @@ def _cached_plan(table: Tensor, query: Tensor) -> _Plan:
 
 
 @eagerly
-def _attend_runs(table: Tensor, query: Tensor, key: Tensor, value: Tensor, how: Scores) -> Tensor:
+def _attend_runs(
+    table: Tensor, query: Tensor, key: Tensor, value: Tensor, options: SoftmaxOptions
+) -> Tensor:
     plan = _cached_plan(table, query)
     # One gather and one split, since each slice's gradient would be as large as the whole.
     keys, values = (
@@ -106,7 +137,7 @@ def _attend_runs(table: Tensor, query: Tensor, key: Tensor, value: Tensor, how: 
         # A causal kernel is faster than a biased one, even with queries that stand in for a prefix.
         lead = k.shape[1] - q.shape[2] if bias is None else 0
         padded = F.pad(q, (0, 0, lead, 0)) if lead else q
-        mixed = attend(padded, k.transpose(1, 2), v.transpose(1, 2), bias, how)
+        mixed = attend(padded, k.transpose(1, 2), v.transpose(1, 2), bias, options)
         parts.append((mixed[:, :, lead:] if lead else mixed).transpose(1, 2))
     return torch.cat(parts, 1)
 
@@ -165,7 +196,9 @@ def _operator(
     scale: float | None,
     softcap: float | None,
 ) -> Tensor:
-    return _attend_runs(table, query, key, value, Scores(scale, softcap, sinks, 0.0)).contiguous()
+    return _attend_runs(
+        table, query, key, value, SoftmaxOptions(scale, softcap, sinks, 0.0)
+    ).contiguous()
 
 
 @torch.library.custom_op("surescore::forest_attention_backward", mutates_args=())
@@ -177,7 +210,7 @@ def _gradients(
     softcap: float | None,
 ) -> list[Tensor]:
     def forward(query: Tensor, key: Tensor, value: Tensor, sinks: Tensor | None = None) -> Tensor:
-        return _attend_runs(table, query, key, value, Scores(scale, softcap, sinks, 0.0))
+        return _attend_runs(table, query, key, value, SoftmaxOptions(scale, softcap, sinks, 0.0))
 
     _cached_plan(table, inputs[0])  # NumPy cannot read the table within a transform.
     return [x.contiguous() for x in torch.func.vjp(forward, *inputs)[1](upstream)]

@@ -12,7 +12,7 @@ from torch import Tensor
 from transformers.masking_utils import ALL_MASK_ATTENTION_FUNCTIONS
 from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 
-from surescore._forest._attention import Scores
+from surescore._forest._attention import SoftmaxOptions
 from surescore.logprobs._deferring import eagerly
 
 # The model's own rule for whether a query sees a key, by batch, head and their two places.
@@ -31,7 +31,7 @@ _IGNORED_TENSORS = (
 class Mask(NamedTuple):
     """What a layer gets for its mask. So a checkpoint that runs the layer again has it too."""
 
-    attend: Callable[[Any, Tensor, Tensor, Tensor, Scores], Tensor]
+    attend: Callable[[Any, Tensor, Tensor, Tensor, SoftmaxOptions], Tensor]
     layout: Any
 
 
@@ -100,10 +100,10 @@ def _get_interface(name: str, default: Callable[..., Any]) -> Callable[..., Any]
         for key, value in kwargs.items():
             if isinstance(value, Tensor) and key not in _IGNORED_TENSORS:
                 raise NotImplementedError(f"its attention takes {key}")
-        how = Scores(
+        options = SoftmaxOptions(
             kwargs.get("scaling"), kwargs.get("softcap"), sinks, kwargs.get("dropout", 0.0)
         )
-        return mask.attend(mask.layout, args[1], args[2], args[3], how), None
+        return mask.attend(mask.layout, args[1], args[2], args[3], options), None
 
     return attention
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from surescore._forest._attention import Scores, attend
+from surescore._forest._attention import SoftmaxOptions, attend
 from surescore._forest._models import Mask, Rule
 from surescore._forest._nodes import Forest
 from surescore.logprobs._deferring import eagerly
@@ -117,7 +117,9 @@ class _Grid:
         sees = rule(zero, zero, self.places[self.cells][:, None, :, None], keys)
         return torch.where(sees, 0, -math.inf).to(dtype).repeat(1, 1, group, 1)
 
-    def attend(self, number: int, tensors: Sequence[Tensor], bias: Tensor, how: Scores) -> Tensor:
+    def attend(
+        self, number: int, tensors: Sequence[Tensor], bias: Tensor, options: SoftmaxOptions
+    ) -> Tensor:
         query, key, value = tensors
         keys = self.shelf.store(number, key, self.slots, self.places, self.length)
         values = self.shelf.store(number + 1, value, self.slots, self.places, self.length)
@@ -125,9 +127,9 @@ class _Grid:
         # Heads that share their keys become more queries, so that each key is read once.
         queries = query[0].transpose(0, 1)[self.cells].transpose(1, 2)
         queries = queries.reshape(n_slots, key.shape[1], -1, query.shape[3])
-        if how.sinks is not None:
-            how = how._replace(sinks=how.sinks.repeat_interleave(width))
-        mixed = attend(queries, keys, values, bias.to(query.device), how)
+        if options.sinks is not None:
+            options = options._replace(sinks=options.sinks.repeat_interleave(width))
+        mixed = attend(queries, keys, values, bias.to(query.device), options)
         return mixed.reshape(n_slots, query.shape[1], width, -1)[self.slots, :, self.offsets][None]
 
 
@@ -151,11 +153,13 @@ class Step:
 
     @eagerly
     def _attend(
-        self, biases: Any, query: Tensor, key: Tensor, value: Tensor, how: Scores
+        self, biases: Any, query: Tensor, key: Tensor, value: Tensor, options: SoftmaxOptions
     ) -> Tensor:
         sizes, number = [len(grid.places) for grid in self._grids], self._n_stored
         self._n_stored += 2
         tensors = zip(*(torch.split(x, sizes, 2) for x in (query, key, value)), strict=True)
         biases = biases(query.shape[1] // key.shape[1], query.dtype)
         parts = zip(self._grids, tensors, biases, strict=True)
-        return torch.cat([grid.attend(number, three, bias, how) for grid, three, bias in parts], 1)
+        return torch.cat(
+            [grid.attend(number, three, bias, options) for grid, three, bias in parts], 1
+        )

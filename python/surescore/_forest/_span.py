@@ -9,7 +9,7 @@ from torch import Tensor
 from transformers.masking_utils import causal_mask_function
 
 from surescore._base.arrays import Indices
-from surescore._forest._attention import Scores, attend_forest
+from surescore._forest._attention import SoftmaxOptions, attend_for_scores, attend_forest
 from surescore._forest._models import Mask, Rule
 from surescore._forest._nodes import Forest, keys_of
 from surescore.logprobs._deferring import eagerly
@@ -34,6 +34,28 @@ class Whole:
             [self._ends, np.where(self._is_masked, -1, self._places), floors[self._places]]
         )
         return Mask(attend_forest, torch.from_numpy(table))
+
+
+class Rows:
+    """A batch of sequences of one length, which share nothing."""
+
+    def __init__(self, length: int) -> None:
+        self._chain = Whole(np.full(length, length), np.arange(length))
+
+    def mask(self, rule: Rule, device: torch.device) -> Mask:
+        mask = self._chain.mask(rule, device)
+        return mask if mask.layout is None else mask._replace(attend=self._attend)
+
+    @eagerly
+    def _attend(
+        self, table: Tensor, query: Tensor, key: Tensor, value: Tensor, options: SoftmaxOptions
+    ) -> Tensor:
+        # The rows become more heads of one sequence.
+        if options.sinks is not None:
+            options = options._replace(sinks=options.sinks.flatten().repeat(len(query)))
+        q, k, v = (x.flatten(0, 1)[None] for x in (query, key, value))
+        mixed = attend_for_scores(table, q, k, v, options)[0]
+        return torch.unflatten(mixed, 1, query.shape[:2]).transpose(0, 1).contiguous()
 
 
 class Span:
@@ -65,9 +87,9 @@ class Span:
 
     @eagerly
     def _attend(
-        self, table: Tensor, query: Tensor, key: Tensor, value: Tensor, how: Scores
+        self, table: Tensor, query: Tensor, key: Tensor, value: Tensor, options: SoftmaxOptions
     ) -> Tensor:
-        return attend_forest(table, query, self._joined(key), self._joined(value), how)
+        return attend_for_scores(table, query, self._joined(key), self._joined(value), options)
 
     def _joined(self, new: Tensor) -> Tensor:
         number = len(self.future)

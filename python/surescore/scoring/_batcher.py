@@ -90,7 +90,7 @@ class Batcher:
         n_tokens, tolerance = 0, max(model.tolerance for model in self._models)
         for index in dict.fromkeys(picks):
             try:
-                alone = self._score_rows([[requests[index]]])
+                alone = self._score_rows([[requests[index]]], is_check=True)
             except (MemoryError, RuntimeError) as error:
                 _require_lack_of_memory(error)  # A tree runs a long sequence in pieces.
                 continue
@@ -107,7 +107,7 @@ class Batcher:
         """Measure how far rounding alone moves a request's scores, which varies much by model."""
         repeats = math.ceil(_NOISE_TOKENS / request.n_scored)
         with self.model.jittered(np.random.default_rng(0)):
-            again = [self._score_rows([[request]]) for _ in range(repeats)]
+            again = [self._score_rows([[request]], is_check=True) for _ in range(repeats)]
         return _distance(np.concatenate(again), np.tile(alone, repeats))
 
     def _run_tree(self, requests: list[Request], report: Report) -> tuple[TokenScores, list[int]]:
@@ -163,7 +163,8 @@ class Batcher:
                 report(start / len(rows))
         return np.concatenate(scores), together
 
-    def _score_rows(self, rows: list[list[Request]]) -> TokenScores:
+    def _score_rows(self, rows: list[list[Request]], *, is_check: bool = False) -> TokenScores:
+        """A check runs the model's own attention."""
         placed = [(number, request) for number, row in enumerate(rows) for request in row]
         queries = Queries(
             np.concatenate([np.full(request.n_scored, number) for number, request in placed]),
@@ -171,7 +172,8 @@ class Batcher:
             np.concatenate([request.targets for _, request in placed]),
         )
         leaders = [row[0] for row in rows]
-        return measure(queries.targets, *(one.row_logits(leaders, queries) for one in self._models))
+        passes = (one.row_logits if is_check else one.batch_logits for one in self._models)
+        return measure(queries.targets, *(run(leaders, queries) for run in passes))
 
     def _fill(self, rows: list[list[Request]], start: int) -> tuple[int, int]:
         """Take as many rows as can be padded together within the budget, and at least one."""

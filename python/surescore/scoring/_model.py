@@ -17,7 +17,7 @@ from surescore._base.errors import InputError
 from surescore._forest._nodes import Forest
 from surescore.scoring._adapter import ModuleAdapter
 from surescore.scoring._head import Forward, Places, choose_head, reproduces, size_of
-from surescore.scoring._linear import fast_linear_layers
+from surescore.scoring._layers import fast_layers
 from surescore.scoring._requests import Queries, Request, Tokens, as_tokens
 
 DEVICE_TYPES = ("cpu", "cuda")
@@ -39,6 +39,7 @@ class Model(abc.ABC):
     max_length: int | None = None
     share_limit = 0
     pads = True
+    _is_decoding = False
 
     def __init__(
         self,
@@ -67,6 +68,10 @@ class Model(abc.ABC):
         width = max(len(row.inputs) for row in rows)
         return self._logits(self._forward_rows(rows), queries, width)
 
+    def batch_logits(self, rows: Sequence[Request], queries: Queries) -> Tensor:
+        """Do the same with the core's attention, if the model can take it."""
+        return self.row_logits(rows, queries)
+
     def branch_logits(
         self, tree: Forest, start: int, stop: int, queries: Queries, past: Any
     ) -> tuple[Tensor, Any]:
@@ -87,7 +92,7 @@ class Model(abc.ABC):
         with (
             torch.random.fork_rng(devices, device_type="cuda"),
             torch.no_grad(),
-            fast_linear_layers(self.module, but=self._output_layer),
+            fast_layers(self.module, but=self._output_layer, is_decoding=self._is_decoding),
         ):
             try:
                 self.module.eval()

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 import transformers
 from torch import Tensor, nn
-from transformers.activations import NewGELUActivation
 
 from surescore._base.errors import InputError
+from surescore._forest import _kernels
 from surescore._forest._models import attends_by_mask, longest_row, rope_limits, running, setting
 from surescore._forest._nodes import Forest
-from surescore._forest._span import Past, Span
+from surescore._forest._span import Past, Rows, Span
 from surescore.scoring._head import Forward, reproduces
 from surescore.scoring._model import Model, unwrap
 from surescore.scoring._requests import Queries, Request
@@ -69,13 +69,7 @@ class TransformersModel(Model):
 
     @contextlib.contextmanager
     def evaluating(self) -> Iterator[None]:
-        # GPT-2's activation is spelt out in eight passes over memory. torch has it as one.
-        fused_gelu = functools.partial(nn.functional.gelu, approximate="tanh")
-        with super().evaluating(), setting("is_evaluating", True), contextlib.ExitStack() as undo:
-            for layer in self.module.modules():
-                if type(layer) is NewGELUActivation and "forward" not in vars(layer):
-                    vars(layer)["forward"] = fused_gelu
-                    undo.callback(vars(layer).pop, "forward")
+        with super().evaluating(), setting("is_evaluating", True):
             yield
 
     def describe(self) -> dict[str, Any]:
@@ -96,6 +90,14 @@ class Causal(TransformersModel):
             # Dynamic RoPE keeps the frequencies of its longest input, until it meets a short one.
             self._forward_rows([Request(rows[0].tokens[:2], 1)])()
         return logits
+
+    def batch_logits(self, rows: Sequence[Request], queries: Queries) -> Tensor:
+        width = max(len(row.inputs) for row in rows)
+        like = torch.empty(1, dtype=self.dtype, device=self.device)
+        if width > self.share_limit or not _kernels.takes(like):
+            return self.row_logits(rows, queries)
+        with running(Rows(width)):
+            return self.row_logits(rows, queries)
 
     def branch_logits(
         self, tree: Forest, start: int, stop: int, queries: Queries, past: Past | None

@@ -109,11 +109,10 @@ class Batch:
             for offset in range(len(chunk))
         ]
         began = time.perf_counter()
-        with self.decoder.products.for_rows(len(places)):
-            logits = self.decoder.advance(cache, [one.cached for one in slots], chunks)
-            if self.penalty != 1:
-                logits = self._penalised(logits.float(), slots, chunks)
-            drawn = self.sampler.draw(logits, places)
+        logits = self.decoder.advance(cache, [one.cached for one in slots], chunks)
+        if self.penalty != 1:
+            logits = self._penalised(logits.float(), slots, chunks)
+        drawn = self.sampler.draw(logits, places)
         if self.budget is not None:
             self.budget.note_pass(len(places), time.perf_counter() - began)
         self.n_passes += 1

@@ -14,7 +14,6 @@ from surescore._forest._models import longest_row
 from surescore._forest._nodes import Forest
 from surescore._forest._slots import Cache, Step
 from surescore._forest._span import Past, Span
-from surescore.scoring._generation._products import Products
 from surescore.scoring._head import SelectiveHead, reproduces
 from surescore.scoring._model import unwrap
 from surescore.scoring._requests import Request, as_tokens
@@ -27,6 +26,8 @@ _PROBED: weakref.WeakKeyDictionary[nn.Module, int] = weakref.WeakKeyDictionary()
 class Decoder(Causal):
     """`longest` is the most tokens that a rollout, with its prompt, can give the model to read."""
 
+    _is_decoding = True
+
     def __init__(self, model: Any) -> None:
         core = find_core(model) if isinstance(model, nn.Module) else None
         if core is None or not core.can_generate() or core.config.is_encoder_decoder:
@@ -35,7 +36,6 @@ class Decoder(Causal):
                 f"got {type(model).__name__}"
             )
         super().__init__(unwrap(model), core, name=None, batch_tokens=None)
-        self.products = Products(self.module)
         # Past the last two, a token's rotation depends on the others in its pass.
         self.longest = min(self.max_length or sys.maxsize, self._long_from, self._dynamic_from)
 

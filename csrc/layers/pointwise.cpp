@@ -1,0 +1,16 @@
+#include "layers/pointwise.h"
+
+#include "runtime/dispatch.h"
+#include "runtime/threads.h"
+
+namespace surescore::layers {
+
+void activate(Activation activation, const char* in, char* out, Dtype dtype, int64_t count) {
+  const auto kernel = kernels<PointwiseKernels>().activate;
+  const int64_t item = bytes_of(dtype);
+  parallel_for(count, grain_for(count, 4), [&](int64_t begin, int64_t end) {
+    kernel(activation, in + begin * item, out + begin * item, dtype, end - begin);
+  });
+}
+
+}  // namespace surescore::layers
