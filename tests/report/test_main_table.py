@@ -223,10 +223,9 @@ def test_a_gain_says_whose_it_is_when_the_baseline_did_best():
         assert ("the best other variant" in text) == is_said
 
 
-def test_crowded_tables_and_figures_get_room():
+def test_a_crowded_figure_gets_room():
     results = leaderboard(list("abcde"), [f"task{i}" for i in range(7)])
     assert 'class="plot wide"' in sweep(results, n_resamples=20).report().to_html()
-    assert r"\arraystretch" in compare(results, n_resamples=99).table().to_latex()
     with pytest.raises(InputError, match="subset_size"):
         sweep(results, n_resamples=20).write_subset("unwritten.jsonl")
     many = leaderboard([f"m{i}" for i in range(60)], ["task"], costs=True)

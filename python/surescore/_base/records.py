@@ -28,3 +28,25 @@ def _plain(value: object) -> object:
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return value
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Estimate(Record):
+    """A number and its interval.
+
+    Attributes
+    ----------
+    estimate
+        The number.
+    low, high
+        The ends of its interval. An end that the data do not bound is infinite.
+
+    Examples
+    --------
+    >>> surescore.Estimate(0.5, 0.4, 0.6).to_dict()
+    {'estimate': 0.5, 'low': 0.4, 'high': 0.6}
+    """
+
+    estimate: float
+    low: float
+    high: float

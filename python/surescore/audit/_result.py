@@ -10,6 +10,7 @@ from scipy import special
 
 from surescore._base.errors import SurescoreWarning
 from surescore._base.notes import no_width
+from surescore.audit._layout import lay_out_audit
 from surescore.results import Estimate, Study
 
 LEVEL = 0.05
@@ -52,7 +53,7 @@ class Audit(Study):
     ('holdout_gap', True)
     """
 
-    _layout = "_audit"
+    _lay_out = lay_out_audit
 
     audit: str
     finding: str

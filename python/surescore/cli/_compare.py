@@ -136,8 +136,8 @@ def run(args: argparse.Namespace) -> int:
     emit(comparison, args, notes, [(args.table, write_table)], display)
     if not is_gate:
         return 0
-    from surescore.report._decision import decision
-    from surescore.report._display import displayed
+    from surescore.comparison._layout._decision import decision
+    from surescore.comparison._layout._display import displayed
 
     has_failed = bool(comparison.regressions(strict=args.strict_gate))
     answer = decision(displayed(comparison, display["names"], args.percent))

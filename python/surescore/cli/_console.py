@@ -1,8 +1,9 @@
-"""Messages and progress, which go to stderr so that stdout holds only the answer."""
+"""Messages and progress, which go to stderr, and JSON, which goes to stdout."""
 
 import contextlib
+import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from surescore._base.notes import printable
 
@@ -31,3 +32,8 @@ def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
     ) as bar:
         task = bar.add_task(printable(description), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def to_json(data: Mapping[str, object]) -> str:
+    """Write strict JSON in ASCII, which any terminal and any parser takes as it is."""
+    return json.dumps(data, indent=2, allow_nan=False)

@@ -5,7 +5,7 @@ import platform
 from importlib import metadata
 from importlib.util import find_spec
 
-from surescore.report._json import to_json
+from surescore.cli._console import to_json
 
 _PACKAGES = ("surescore", "numpy", "scipy", "pyarrow", "torch", "transformers", "triton")
 

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from surescore._base.errors import InputError, SurescoreWarning
 from surescore._base.notes import gravest_first
-from surescore.cli._console import tell
-from surescore.report._json import to_json
+from surescore.cli._console import tell, to_json
 
 if TYPE_CHECKING:
     from surescore.results import Study

@@ -14,8 +14,7 @@ from typing import TYPE_CHECKING, Any
 from surescore._base.errors import InputError
 from surescore._base.notes import counted, listed, printable
 from surescore.cli._compare import EXIT_REGRESSION, _for_benchmark, _limit, _one_or_each
-from surescore.cli._console import progress_bar, tell
-from surescore.report._json import to_json
+from surescore.cli._console import progress_bar, tell, to_json
 
 if TYPE_CHECKING:
     from surescore.comparison import BenchmarkComparison, Comparison
@@ -272,7 +271,7 @@ def _gate(
     import pyarrow.compute as pc
 
     from surescore.comparison import compare
-    from surescore.report._decision import decision
+    from surescore.comparison._layout._decision import decision
     from surescore.results import Results
 
     # The reference's own rows come last, unless it is one of the models.

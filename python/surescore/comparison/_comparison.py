@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from surescore._base.errors import InputError
 from surescore._base.notes import printable
+from surescore.comparison._layout._main_table import score_table
+from surescore.comparison._layout._sections import lay_out_comparison
 from surescore.comparison._result import (
     BenchmarkComparison,
     MeanRank,
@@ -14,10 +15,8 @@ from surescore.comparison._result import (
     PairDifference,
 )
 from surescore.comparison._verdict import Check, Verdict
+from surescore.report import Report, ScoreTable
 from surescore.results import Study
-
-if TYPE_CHECKING:
-    from surescore.report import Report, ScoreTable
 
 _ROWS_IN_REPR = 12
 
@@ -51,7 +50,8 @@ class Comparison(Study):
     >>> found.table(digits=1, percent=True).write("main.tex")
     """
 
-    _layout = "_comparison"
+    _lay_out = lay_out_comparison
+    _main_table = score_table
 
     verdict: Verdict | None
     benchmarks: tuple[BenchmarkComparison, ...]
@@ -87,8 +87,7 @@ class Comparison(Study):
         Report
             It opens with the verdict, if there is one.
         """
-        report: Report = self._reporting().Report(self, percent=percent, order=order, names=names)
-        return report
+        return Report(self, percent=percent, order=order, names=names)
 
     def table(
         self,
@@ -123,10 +122,7 @@ class Comparison(Study):
             It gives LaTeX, Markdown, HTML, text or a data frame.
         """
         options = {"digits": digits, "percent": percent, "order": order, "names": names}
-        table: ScoreTable = self._reporting().ScoreTable(
-            self, label, benchmarks=benchmarks, **options
-        )
-        return table
+        return ScoreTable(self, label, benchmarks=benchmarks, **options)
 
     def regressions(
         self, *, strict: bool = False

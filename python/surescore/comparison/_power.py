@@ -11,6 +11,7 @@ from surescore._base.errors import InputError
 from surescore._base.notes import Notes
 from surescore._base.records import Record
 from surescore._panel import benchmarks_of
+from surescore.comparison._layout._power import lay_out_power
 from surescore.comparison._pilot import Noise, measure_noise
 from surescore.results import Results, Study
 
@@ -99,7 +100,7 @@ class Power(Study):
     3663
     """
 
-    _layout = "_power"
+    _lay_out = lay_out_power
 
     benchmarks: tuple[BenchmarkPower, ...]
     difference: float | None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from surescore._base.records import Record
+from surescore.racing._layout import lay_out_placement
 from surescore.results import Results, Study
 
 
@@ -71,7 +72,7 @@ class Placement(Study):
     1
     """
 
-    _layout = "_placement"
+    _lay_out = lay_out_placement
 
     model: str
     metric: str

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from surescore._base.records import Record
+from surescore.racing._layout import lay_out_race
 from surescore.results import Results, Study
 
 
@@ -103,7 +104,7 @@ class Race(Study):
     ('winner', 0.984, [None, 'a'])
     """
 
-    _layout = "_race"
+    _lay_out = lay_out_race
 
     winner: str | None
     reason: str

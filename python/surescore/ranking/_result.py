@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from surescore._base.records import Record
+from surescore.ranking._layout import lay_out_ranking
 from surescore.results import Estimate, Study
 
 _ROWS_IN_REPR = 12
@@ -98,7 +99,7 @@ class Ranking(Study):
     6
     """
 
-    _layout = "_ranking"
+    _lay_out = lay_out_ranking
 
     method: str
     scale: str

@@ -1,6 +1,6 @@
 """Results of studies as people and programs read them.
 
-A study's result names a module here, whose ``build(result)`` lays it out with `_blocks`.
+Each study lays its own result out in the blocks of `_blocks`, and this package writes them.
 """
 
 from surescore.report._report import Report

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from surescore._base.records import Estimate
 from surescore.report._blocks import Axis, Figure, Point, Tiles
 from surescore.report._numbers import format_cell
-from surescore.results import Estimate
 
 PALETTE = ("#0b62a4", "#d55e00", "#00875f", "#a8508a", "#b88400", "#3aa0d8", "#555555", "#6a4fc8")
 _NEUTRAL, _POSITIVE, _NEGATIVE = (236, 238, 241), (11, 98, 164), (213, 94, 0)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import os
 import re
-from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -15,7 +14,7 @@ from surescore._base.errors import InputError
 from surescore._base.extras import require
 from surescore._base.files import replacing
 from surescore.report import _csv, _html, _latex, _markdown, _terminal
-from surescore.report._blocks import Figure, Layout
+from surescore.report._blocks import Figure
 
 if TYPE_CHECKING:
     import matplotlib.axes
@@ -44,8 +43,7 @@ class Report:
     """
 
     def __init__(self, result: Study, **display: Any) -> None:
-        module = import_module(f"surescore.report.{result._layout}")
-        self._layout: Layout = module.build(result, **display)
+        self._layout = result._lay_out(**display)
         if formats := getattr(result, "formats", ()):
             methods = f"The files were read as {' and '.join(formats)}. {self._layout.methods}"
             self._layout = dataclasses.replace(self._layout, methods=methods)
@@ -139,4 +137,6 @@ class Report:
 
 def _plotting() -> ModuleType:
     require("plot", "matplotlib", purpose="Drawing figures")
-    return import_module("surescore.report._matplotlib")
+    from surescore.report import _matplotlib
+
+    return _matplotlib

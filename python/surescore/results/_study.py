@@ -4,37 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
-from surescore._base.records import Record
+from surescore._base.records import Estimate, Record
+from surescore.report import Report
+from surescore.report._blocks import Layout
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from surescore.report import Report
-
-
-@dataclass(frozen=True, eq=False)
-class Estimate(Record):
-    """A number and its interval.
-
-    Attributes
-    ----------
-    estimate
-        The number.
-    low, high
-        The ends of its interval. An end that the data do not bound is infinite.
-
-    Examples
-    --------
-    >>> surescore.Estimate(0.5, 0.4, 0.6).to_dict()
-    {'estimate': 0.5, 'low': 0.4, 'high': 0.6}
-    """
-
-    estimate: float
-    low: float
-    high: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,18 +25,12 @@ class Study(Record):
     ['quantity', 'estimate', 'low', 'high']
     """
 
-    # The module of `surescore.report` whose ``build(result)`` lays this result out. It is named,
-    # not imported, because reports depend on studies and never the reverse.
-    _layout: ClassVar[str]
-
     def report(self) -> Report:
         """Lay the result out, for text, Markdown, LaTeX, CSV, HTML or matplotlib."""
-        report: Report = self._reporting().Report(self)
-        return report
+        return Report(self)
 
-    @staticmethod
-    def _reporting() -> Any:
-        return import_module("surescore.report")
+    def _lay_out(self) -> Layout:
+        raise NotImplementedError
 
     def to_pandas(self) -> pd.DataFrame:
         """Return a data frame with one row for each estimate in the result.

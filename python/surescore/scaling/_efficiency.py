@@ -19,6 +19,7 @@ from surescore.results import Estimate, Study
 from surescore.scaling._catalogue import power_law
 from surescore.scaling._engine import Model
 from surescore.scaling._fit import RESAMPLES, fit
+from surescore.scaling._layout import lay_out_efficiency
 from surescore.scaling._result import Fit
 from surescore.scaling._table import Table
 
@@ -101,7 +102,7 @@ class Efficiency(Study):
     'muon'
     """
 
-    _layout = "_efficiency"
+    _lay_out = lay_out_efficiency
 
     baseline: str
     speedups: tuple[Speedup, ...]

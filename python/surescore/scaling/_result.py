@@ -8,6 +8,7 @@ from surescore._base.arrays import Floats
 from surescore._base.records import Record
 from surescore.results import Estimate, Study
 from surescore.scaling._engine import Model
+from surescore.scaling._layout import lay_out_fit
 from surescore.scaling._table import Table
 
 
@@ -97,7 +98,7 @@ class Fit(Study):
     1.9
     """
 
-    _layout = "_scaling"
+    _lay_out = lay_out_fit
 
     law: str
     finding: str

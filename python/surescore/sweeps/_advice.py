@@ -1,10 +1,14 @@
 """Which benchmarks to keep, and why."""
 
+from __future__ import annotations
+
 import dataclasses
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from surescore.sweeps._result import Agreement, BenchmarkQuality
+if TYPE_CHECKING:
+    from surescore.sweeps._result import Agreement, BenchmarkQuality
 
 _SATURATED = 0.95
 _LEAST_RELIABILITY, _LEAST_SEPARABILITY, _LEAST_SIGNAL_TO_NOISE = 0.8, 0.2, 3

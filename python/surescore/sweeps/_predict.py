@@ -13,6 +13,7 @@ from surescore._base.records import Record
 from surescore._panel import benchmarks_of, formats_of, pivot, table_of_scores
 from surescore.results import Results, Study
 from surescore.sweeps._factors import check_size, fit_factors
+from surescore.sweeps._layout import lay_out_prediction
 from surescore.sweeps._table import Link, conditional, gains, is_linked
 
 _FOLDS = 5
@@ -77,7 +78,7 @@ class Prediction(Study):
     {'m0': 'b0'}
     """
 
-    _layout = "_prediction"
+    _lay_out = lay_out_prediction
 
     scores: tuple[PredictedScore, ...]
     run_next: dict[str, str]

@@ -9,6 +9,7 @@ from surescore._base.files import replacing
 from surescore._base.notes import listed
 from surescore._base.records import Record
 from surescore.results import Estimate, Study
+from surescore.sweeps._layout import lay_out_sweep
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -263,7 +264,7 @@ class Sweep(Study):
     >>> found.write_subset("subset.jsonl")
     """
 
-    _layout = "_sweep"
+    _lay_out = lay_out_sweep
 
     benchmarks: tuple[BenchmarkQuality, ...]
     agreement: tuple[Agreement, ...]

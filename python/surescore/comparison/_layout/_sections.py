@@ -1,15 +1,21 @@
 """The layout of a comparison: across benchmarks first, then each in turn."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from surescore._base.notes import counted, listed
-from surescore.comparison import (
+from surescore.comparison._layout._breakdowns import BRIEF, breakdowns
+from surescore.comparison._layout._decision import decision, decision_tables
+from surescore.comparison._layout._display import displayed
+from surescore.comparison._layout._main_table import bold_means, score_table
+from surescore.comparison._layout._sentences import methods, tied_for_best, verdict
+from surescore.comparison._result import (
     BenchmarkComparison,
-    Comparison,
     ModelScore,
     Overall,
     OverallScore,
@@ -33,13 +39,11 @@ from surescore.report._blocks import (
     interval_plot,
     table_of,
 )
-from surescore.report._breakdowns import BRIEF, breakdowns
-from surescore.report._decision import decision, decision_tables
-from surescore.report._display import displayed
 from surescore.report._drawing import PALETTE
 from surescore.report._numbers import format_cell, format_level
-from surescore.report._score_table import bold_means, score_table
-from surescore.report._verdict import methods, tied_for_best, verdict
+
+if TYPE_CHECKING:
+    from surescore.comparison import Comparison
 
 _MODELS_WITH_NOTES = 40
 _MAPS_UP_TO = 500_000  # Cells in all the pairwise matrices of a page.
@@ -51,7 +55,7 @@ _LEADERS = "best, or cannot be told from it"
 Row = TypeVar("Row", ModelScore, OverallScore)
 
 
-def build(
+def lay_out_comparison(
     comparison: Comparison,
     *,
     percent: bool = False,

@@ -1,14 +1,20 @@
 """The layout of a power analysis."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from surescore._base.notes import counted
-from surescore.comparison import BenchmarkPower, Power
 from surescore.report._blocks import Axis, Cell, Curve, Figure, Layout, Section, table_of
 from surescore.report._numbers import format_level
 
+if TYPE_CHECKING:
+    from surescore.comparison import BenchmarkPower, Power
 
-def build(result: Power) -> Layout:
+
+def lay_out_power(result: Power) -> Layout:
     shared = f", shared among {result.comparisons:,} tests" if result.comparisons > 1 else ""
     methods = (
         f"Sizes are for a paired two-sided test at {1 - result.confidence_level:.3g}{shared}, with "

@@ -1,11 +1,18 @@
 """A comparison under other names, or in percent, for its reader."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from surescore._base.records import Record
-from surescore.comparison import BenchmarkComparison, Check, Comparison, GroupGap, Overall
+from surescore.comparison._breakdowns import GroupGap
+from surescore.comparison._result import BenchmarkComparison, Overall
+from surescore.comparison._verdict import Check
+
+if TYPE_CHECKING:
+    from surescore.comparison import Comparison
 
 _NAMES = {"model", "a", "b", "leaders", "tiers", "baseline", "benchmark", "benchmarks"}
 _NAMES |= {"failed", "unjudged", "_repeated"}

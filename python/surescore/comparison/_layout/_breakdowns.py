@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from surescore._base.notes import counted, listed
-from surescore.comparison import BenchmarkComparison, Cost
+from surescore.comparison._breakdowns import Cost
+from surescore.comparison._result import BenchmarkComparison
 from surescore.report._blocks import (
     Axis,
     Block,
@@ -13,11 +14,11 @@ from surescore.report._blocks import (
     Figure,
     Point,
     PValue,
+    SideBySide,
     Signed,
     Table,
     table_of,
 )
-from surescore.report._responses import responses
 
 BRIEF = 15
 
@@ -164,3 +165,29 @@ def _variants(one: BenchmarkComparison) -> Iterator[Block]:
         [[r.a, r.b, r.a_leads, r.b_leads, PValue(r.p_adjusted)] for r in one.rank_flips],
         BRIEF,
     )
+
+
+def responses(one: BenchmarkComparison) -> Iterator[Block]:
+    if one.responses:
+        yield table_of(
+            "Responses",
+            ["model", "responses", "cut off", "mean tokens"],
+            [[r.model, r.n_responses, r.n_cut_off, r.mean_tokens] for r in one.responses],
+            note="One that was cut off by the limit on new tokens is graded as it stands.",
+            digits=0,
+        )
+    if n_cut_off := sum(row.n_cut_off for row in one.responses):
+        total = counted(sum(row.n_responses for row in one.responses), "response")
+        yield f"The limit on new tokens cut off {n_cut_off:,} of {total}."
+    for first, second, n_items, rows in one._disagreements:
+        if rows:
+            models = one.responses[first].model, one.responses[second].model
+            title = f"Responses where {models[0]} and {models[1]} differ"
+            part = f"{len(rows):,} of " * (len(rows) < n_items)
+            yield SideBySide(f"{title} ({part}{counted(n_items, 'item')})", models, rows)
+    if one.divergences:
+        yield Table(
+            "KL divergence of single tokens from the reference, in nats",
+            ["model", "tokens", "99th percentile", "maximum"],
+            [[r.model, r.n_tokens, r.percentile_99, r.maximum] for r in one.divergences],
+        )

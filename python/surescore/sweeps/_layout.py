@@ -1,7 +1,10 @@
-"""The layout of a sweep: the advice first, and then the evidence for it."""
+"""The reports of a sweep and of predicted scores."""
+
+from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,8 +24,10 @@ from surescore.report._blocks import (
 )
 from surescore.report._numbers import format_cell, format_level
 from surescore.results import Estimate
-from surescore.sweeps import Sweep
 from surescore.sweeps._advice import precedence
+
+if TYPE_CHECKING:
+    from surescore.sweeps import Prediction, Sweep
 
 _QUALITY = {
     "separability": "the share of pairs of models that an unadjusted paired test tells apart",
@@ -51,7 +56,7 @@ _WORST_ITEMS = 20  # Of each benchmark.
 _ROWS_SHOWN, _MOST_NUMBERED, _MOST_IN_MATRIX = 10, 40, 150
 
 
-def build(result: Sweep) -> Layout:
+def lay_out_sweep(result: Sweep) -> Layout:
     methods = (
         f"Intervals are {format_level(result.confidence_level)}, from "
         f"{result.n_resamples:,} resamples (seed {result.seed}): of items for separability, "
@@ -273,3 +278,36 @@ def _items(result: Sweep) -> Iterator[Section]:
     if worst:
         answer += " Scores alone cannot clear an item, so read those that discriminate least."
     yield Section("Items", answer, blocks)
+
+
+_GAPS_SHOWN = 20
+
+
+def lay_out_prediction(result: Prediction) -> Layout:
+    answer = (
+        f"{counted(len(result.scores), 'score')} that no one measured can be predicted from "
+        f"{result.n_known:,} known ones."
+        if result.scores
+        else "There is no missing score that can be predicted."
+    )
+    if result.median_error is not None:
+        answer += (
+            " When known scores were hidden, half were predicted to within "
+            f"{100 * result.median_error:.1f} points in 100."
+        )
+    blocks: list[Block] = []
+    if result.scores:
+        rows: list[list[Cell]] = [[one.model, one.benchmark, one] for one in result.scores]
+        header = ["model", "benchmark", "predicted, not measured"]
+        blocks.append(table_of("Predicted scores", header, rows, brief=_GAPS_SHOWN, is_mixed=True))
+        rows = [[*pair] for pair in result.run_next.items()]
+        note = "It is the benchmark that would tell most about the model's other gaps."
+        blocks.append(
+            table_of("Run next", ["model", "benchmark"], rows, brief=_GAPS_SHOWN, note=note)
+        )
+    methods = (
+        f"A Bayesian factor model was fitted to the known scores (seed {result.seed}). Intervals "
+        f"are scaled to hold {format_level(result.confidence_level)} of known scores that were "
+        "hidden from it. They assume that a score's absence says nothing of its size."
+    )
+    return Layout("Prediction", [Section("Outcome", answer, blocks)], methods, result.warnings)

@@ -1,12 +1,13 @@
 """The layout of an audit."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from surescore._base.notes import counted
-from surescore.audit import Audit
 from surescore.report._blocks import (
     Axis,
     Block,
@@ -22,10 +23,13 @@ from surescore.report._blocks import (
 )
 from surescore.results import Estimate
 
+if TYPE_CHECKING:
+    from surescore.audit import Audit
+
 _ROWS_SHOWN = 30
 
 
-def build(result: Audit) -> Layout:
+def lay_out_audit(result: Audit) -> Layout:
     main = Estimate(result.estimate, result.low, result.high)
     rows: list[list[Cell]] = [[result.statistic, _cell(main)]]
     if result.p_value is not None:

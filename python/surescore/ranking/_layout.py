@@ -1,9 +1,11 @@
 """The layout of a ranking."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from surescore._base.notes import counted, listed
-from surescore.ranking import RankedModel, Ranking
 from surescore.report._blocks import (
     Axis,
     Cell,
@@ -15,6 +17,9 @@ from surescore.report._blocks import (
     table_of,
 )
 from surescore.report._numbers import format_level
+
+if TYPE_CHECKING:
+    from surescore.ranking import RankedModel, Ranking
 
 _METHODS = {
     "bradley-terry": "Bradley-Terry ratings: 400 points is odds of ten, and a tie is half a win.",
@@ -30,7 +35,7 @@ _METHODS = {
 _ITEMS_SHOWN = 10
 
 
-def build(result: Ranking) -> Layout:
+def lay_out_ranking(result: Ranking) -> Layout:
     groups: dict[int, list[RankedModel]] = {}
     for one in result.models:
         groups.setdefault(one.group, []).append(one)

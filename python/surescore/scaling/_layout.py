@@ -1,6 +1,9 @@
-"""The layout of a fitted scaling law."""
+"""The reports of a fitted law and of speed-ups over a baseline."""
+
+from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,16 +17,19 @@ from surescore.report._blocks import (
     Point,
     Section,
     Table,
+    interval_plot,
     table_of,
 )
 from surescore.report._numbers import format_level
 from surescore.results import Estimate
-from surescore.scaling import Fit
+
+if TYPE_CHECKING:
+    from surescore.scaling import Efficiency, Fit, Overtaking, Speedup
 
 _MOST_POINTS, _ROWS_SHOWN = 2000, 8
 
 
-def build(result: Fit) -> Layout:
+def lay_out_fit(result: Fit) -> Layout:
     parameters: list[list[Cell]] = [
         [name, value, value.standard_error, "not pinned down" if name in result.unpinned else None]
         for name, value in result.parameters.items()
@@ -101,3 +107,36 @@ def _band(x: Iterable[float], values: Sequence[Estimate]) -> list[Curve]:
     table = np.array([[at, *vars(value).values()] for at, value in zip(x, values, strict=True)])
     table = table[np.isfinite(table).all(axis=1)]
     return [Curve("fit", *table.T.tolist())] if len(table) else []
+
+
+def lay_out_efficiency(result: Efficiency) -> Layout:
+    values = [row.speedup.estimate for row in result.speedups]
+    span = f"{min(values):.3g} to {max(values):.3g}"
+    answer = f"To reach the same loss, {result.baseline} needs {span} times the tokens."
+    rows: list[list[Any]] = [[row.recipe, _setting(row), row.speedup] for row in result.speedups]
+    blocks: list[Block] = [Table("Speed-ups", ["recipe", "setting", "speed-up"], rows)]
+    if bounded := [row for row in rows if row[2].high < 1e3]:
+        labels = [f"{recipe}, {setting}" for recipe, setting, _ in bounded]
+        title, axis = f"Speed-ups over {result.baseline}", Axis("times fewer tokens", reference=1)
+        blocks.append(interval_plot("speed-ups", title, axis, labels, [row[2] for row in bounded]))
+    if result.trends:
+        header = ["recipe", "factor for 10 times the params"]
+        blocks.append(
+            Table("Change with scale", header, [list(row) for row in result.trends.items()])
+        )
+    if result.flips:
+        flips = [[row.recipe, row.overtakes, _setting(row)] for row in result.flips]
+        blocks.append(Table("Where the order clearly flips", ["recipe", "overtakes", "at"], flips))
+    level = format_level(result.confidence_level)
+    methods = f"{result.method} Intervals are at {level}, with seed {result.seed}."
+    return Layout(
+        "Efficiency",
+        [Section(f"Against {result.baseline}", answer, blocks)],
+        methods,
+        result.warnings,
+    )
+
+
+def _setting(row: Speedup | Overtaking) -> str:
+    sizes = {"params": row.params, "tokens": row.tokens}
+    return ", ".join(f"{size:.3g} {name}" for name, size in sizes.items() if size)

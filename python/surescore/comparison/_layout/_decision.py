@@ -1,11 +1,17 @@
 """A comparison's verdict in words, and as the table that goes into a pull request."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from surescore._base.notes import counted, listed
-from surescore.comparison import Check, Comparison
+from surescore.comparison._verdict import Check
 from surescore.report._blocks import Cell, PValue, Rounded, Signed, Table, table_of
 from surescore.report._numbers import decimals_for, format_cell, format_level, format_number
+
+if TYPE_CHECKING:
+    from surescore.comparison import Comparison
 
 _GRAVITY = ("worse", "not judged", "undecided", "no worse", "better")
 _MODELS_NAMED, _PLACES_NAMED = 4, 3

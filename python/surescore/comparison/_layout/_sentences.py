@@ -1,13 +1,19 @@
 """A comparison's answer, and its methods, in plain sentences."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import surescore
 from surescore._base.notes import counted, listed
-from surescore.comparison import BenchmarkComparison, Comparison, PairDifference
+from surescore.comparison._result import BenchmarkComparison, PairDifference
 from surescore.report._blocks import Interval, PValue, Signed
 from surescore.report._numbers import format_cell, format_level
+
+if TYPE_CHECKING:
+    from surescore.comparison import Comparison
 
 ADJUSTMENTS = {
     "holm": "Holm's method",

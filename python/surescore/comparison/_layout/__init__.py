@@ -1,0 +1,1 @@
+"""What the reports of `compare` and `power` say and show."""
