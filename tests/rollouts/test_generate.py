@@ -251,7 +251,7 @@ def test_the_substitution_test_cannot_tell_it_from_a_real_models_own_sampling():
 @pytest.mark.usefixtures("every_draft")
 def test_the_grpo_example_drafts_from_its_earlier_epochs(tmp_path, capsys, pytestconfig):
     pytest.importorskip("trl")
-    example = runpy.run_path(pytestconfig.rootpath / "examples" / "grpo_rollouts.py")
+    example = runpy.run_path(str(pytestconfig.rootpath / "examples" / "grpo_rollouts.py"))
     first, second = example["main"](str(save_tiny_model(tmp_path)), 2, temperature=0.1).batches
     assert (len(first.tokens), len(second.tokens)) == (8, 8)
     assert second.n_accepted > first.n_accepted

@@ -92,11 +92,13 @@ class Model(abc.ABC):
         with (
             torch.random.fork_rng(devices, device_type="cuda"),
             torch.no_grad(),
-            fast_layers(self.module, but=self._output_layer, is_decoding=self._is_decoding),
         ):
             try:
-                self.module.eval()
-                yield
+                self.module.eval()  # First, since a change of mode may reset the layers' forwards.
+                with fast_layers(
+                    self.module, but=self._output_layer, is_decoding=self._is_decoding
+                ):
+                    yield
             finally:
                 for layer, mode in modes:  # Parents come first, so children have the last word.
                     if layer.training != mode:
