@@ -238,3 +238,17 @@ def test_the_command_takes_several_models_a_reference_and_a_subset(tmp_path, cap
     (tmp_path / "some.csv").write_text("benchmark,item,weight\nprose,7,1\n")
     assert main(["score", "a", "--task", "prose.txt", "--subset", "some.csv"]) == 2
     assert "1 item that prose lacks, such as '7'" in capsys.readouterr().err
+
+
+def test_a_model_in_memory_fetches_its_tokenizer_once_and_not_for_token_ids(monkeypatch):
+    fetched, model = [], tiny_model()
+    model.name_or_path = "someone/model"
+    monkeypatch.setattr(
+        "surescore.scoring._hub.load_tokenizer",
+        lambda source, **_: fetched.append(source) or tiny_tokenizer(),
+    )
+    surescore.score(model, [{"input_ids": [5, 6, 7]}])
+    assert not fetched
+    for tokenizer in [None, None, "someone/other", "someone/other"]:
+        surescore.score(model, ["a cat"], tokenizer=tokenizer)
+    assert fetched == ["someone/model", "someone/other"]

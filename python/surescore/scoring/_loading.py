@@ -1,7 +1,9 @@
 """From what a user passes as a model and a tokenizer to what the engine runs."""
 
 import os
+import weakref
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from surescore._base.checks import flag, whole_number
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 
 # For a model that states no limit, such as a recurrent one. lm-eval chooses the same.
 _USUAL_MAX_LENGTH = 2048
+# For each model in memory, the tokenizers that came from the hub, by name.
+_fetched_tokenizers: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()
 
 
 def open_model(
@@ -95,16 +99,23 @@ def open_tokenizer(model: Any, tokenizer: Any = None, **options: Any) -> Any:
     """Return `tokenizer`, loaded if it is a name, or else that of `model`, with its `options`."""
     from surescore.scoring._hub import load_tokenizer
 
+    is_named = isinstance(model, str | os.PathLike)
     if isinstance(tokenizer, str | os.PathLike):
-        trusted = options.get("trust_remote_code", False)
-        return load_tokenizer(os.fspath(tokenizer), trust_remote_code=trusted)
-    if tokenizer is not None:
+        source, options = tokenizer, {"trust_remote_code": options.get("trust_remote_code", False)}
+    elif tokenizer is not None:
         if not hasattr(tokenizer, "bos_token_id"):
             raise InputError(f"tokenizer must be a transformers tokenizer, not {type(tokenizer)}")
         return tokenizer
-    if not isinstance(model, str | os.PathLike) and not (model := model.name_or_path):
+    elif not (source := model if is_named else model.name_or_path):
         raise InputError("this model was not loaded from a name or a folder: pass tokenizer=")
-    return load_tokenizer(os.fspath(model), **options)
+    source = os.fspath(source)
+    # A model that is loaded anew may have changed on the hub, and a folder may be written over.
+    if is_named or Path(source).exists():
+        return load_tokenizer(source, **options)
+    fetched = _fetched_tokenizers.setdefault(model, {})
+    if source not in fetched:
+        fetched[source] = load_tokenizer(source, **options)
+    return fetched[source]
 
 
 def plain_encoder(

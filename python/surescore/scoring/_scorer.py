@@ -158,7 +158,10 @@ class Scorer:
 
     def encode(self, task: Task) -> tuple[dict[str, Any], Iterator[Entries]]:
         """Return the settings of `task` with this tokenizer, and its chunks in tokens."""
-        encoder = self._encoder_for(task)
+        if task.kind == "tokens" and self._reads_ids_unaided():
+            encoder = plain_encoder(None, max_length=self._max_length, bos=False)
+        else:
+            encoder = self._encoder_for(task)
         settings = self.settings(encoder, is_documents=task.kind == "documents")
         return settings, encode_task(task, encoder, self._layout, is_served=bool(self.server))
 
@@ -295,6 +298,13 @@ class Scorer:
             if task.kind != "tokens" or self._tokenizer is not None:
                 raise
             return plain_encoder(None, max_length=self._max_length, bos=False)
+
+    def _reads_ids_unaided(self) -> bool:
+        """Say whether a tokenizer, which takes a second to load, has no bearing on token ids."""
+        if self.server or self._reference or self._tokenizer is not None or not self._max_length:
+            return False
+        core = vars(self.model).get("core")
+        return core is not None and not core.config.is_encoder_decoder
 
     def _check_reference(self, tokenizer: Any) -> None:
         if (core := getattr(self._reference and self._reference.model, "core", None)) is None:
