@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import surescore
 from surescore._base.errors import InputError
-from surescore.cli._audit_subcommand import Subcommand, option
+from surescore.cli._audit_tables import Subcommand, option
 from surescore.cli._console import progress_bar
 
 if TYPE_CHECKING:

@@ -3,16 +3,38 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import surescore
 from surescore._base.errors import InputError
-from surescore.cli._audit_subcommand import Subcommand, option
 
 if TYPE_CHECKING:
     from surescore._base.files import Columns
     from surescore.audit import Audit
+
+
+@dataclass(frozen=True)
+class Subcommand:
+    summary: str
+    columns: Sequence[str]  # Those in brackets may be absent.
+    run: Callable[..., Audit]
+    files: Sequence[str] = ("FILE",)
+    options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    takes_model: bool = False
+    pools_on_purpose: bool = False
+
+
+def option(default: float, meaning: str) -> dict[str, Any]:
+    kind = type(default)
+    help_text = f"{meaning} (default: {default})"
+    return {
+        "type": kind,
+        "default": default,
+        "metavar": "N" if kind is int else "X",
+        "help": help_text,
+    }
 
 
 def _present(table: Columns, *names: str, gaps: bool = False) -> dict[str, Any]:

@@ -1,18 +1,19 @@
 """``surescore compare``: whether the models in some result files differ."""
 
 import argparse
-import contextlib
-from collections.abc import Callable
-from typing import Any
 
 from surescore._base.errors import InputError
-from surescore.cli._bounds import add_bounds_argument
-from surescore.cli._console import tell
+from surescore.cli._gate import (
+    EVERY,
+    EXIT_REGRESSION,
+    exit_status,
+    for_benchmark,
+    limit,
+    one_or_each,
+)
 from surescore.cli._input import add_input_arguments, old_and_new, read_input
 from surescore.cli._output import add_output_arguments, collecting_warnings, emit
-
-EXIT_REGRESSION = 3  # Not 1, which is what Python exits with after a crash.
-_EVERY = "*"
+from surescore.cli._study_options import add_bounds_argument, add_level_argument
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--metric",
         action="append",
-        type=_for_benchmark(str),
+        type=for_benchmark(str),
         metavar="[BENCHMARK=]NAME",
         help="the metric to use (default: each benchmark's first); may be repeated",
     )
@@ -32,14 +33,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--margin",
         action="append",
-        type=_for_benchmark(float),
+        type=for_benchmark(float),
         metavar="[BENCHMARK=]LOSS",
         help="the largest difference that does not matter; may be repeated",
     )
     add(
         "--limit",
         action="append",
-        type=_limit,
+        type=limit,
         metavar="METRIC=SCORE",
         help="the worst acceptable score of a metric or a benchmark; may be repeated",
     )
@@ -62,7 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="benchmarks",
         help="what counts equally in the mean across benchmarks (default: benchmarks)",
     )
-    add("--confidence-level", type=float, default=0.95, metavar="LEVEL", help="default: 0.95")
+    add_level_argument(parser)
     add("--adjustment", choices=["holm", "bh", "max-t"], default="holm", help="for many pairs")
     add = parser.add_argument_group("main table", "Models by benchmarks, for a paper.").add_argument
     add("--table", metavar="FILE", help="write it as .tex, .md, .html, .csv or .txt")
@@ -82,27 +83,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output_arguments(parser)
 
 
-def _for_benchmark(kind: Callable[[str], Any]) -> Callable[[str], tuple[str, Any]]:
-    def value(text: str) -> tuple[str, Any]:
-        name, _, given = text.rpartition("=")
-        return name or _EVERY, kind(given)
-
-    return value
-
-
-def _limit(text: str) -> tuple[str, float]:
-    name, _, given = text.rpartition("=")
-    with contextlib.suppress(ValueError):
-        if name:
-            return name, float(given)
-    raise argparse.ArgumentTypeError(f"expected METRIC=SCORE, such as kl=0.01, not {text!r}")
-
-
-def _one_or_each(given: list[tuple[str, Any]] | None) -> Any:
-    values = dict(given or ())
-    return values if values.keys() - {_EVERY} else values.get(_EVERY)
-
-
 def run(args: argparse.Namespace) -> int:
     from surescore.comparison import compare
 
@@ -111,7 +91,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("a gate needs --baseline and --margin, or --limit")
     if (args.digits is not None or args.label) and not args.table:
         raise InputError("--digits and --label need --table")
-    metric, args.metric = _one_or_each(args.metric), dict(args.metric or ()).get(_EVERY)
+    metric, args.metric = one_or_each(args.metric), dict(args.metric or ()).get(EVERY)
     with collecting_warnings() as notes:
         comparison = compare(
             read_input(args),
@@ -121,7 +101,7 @@ def run(args: argparse.Namespace) -> int:
             baseline_variant=args.baseline_variant,
             confidence_level=args.confidence_level,
             adjustment=args.adjustment,
-            margin=_one_or_each(args.margin),
+            margin=one_or_each(args.margin),
             limits=dict(args.limit or ()),
             runs=args.runs,
             k=args.k,
@@ -136,10 +116,6 @@ def run(args: argparse.Namespace) -> int:
     emit(comparison, args, notes, [(args.table, write_table)], display)
     if not is_gate:
         return 0
-    from surescore.comparison._layout._decision import decision
-    from surescore.comparison._layout._display import displayed
-
-    has_failed = bool(comparison.regressions(strict=args.strict_gate))
-    answer = decision(displayed(comparison, display["names"], args.percent))
-    tell(f"gate {'failed' if has_failed else 'passed'}. {answer}")
-    return EXIT_REGRESSION if has_failed else 0
+    return exit_status(
+        comparison, strict=args.strict_gate, names=display["names"], percent=args.percent
+    )

@@ -93,6 +93,14 @@ def read_input(args: argparse.Namespace) -> "Results | Battles":
     return Results(results.to_arrow(), metrics=metrics)
 
 
+def scores_only(found: "Results | Battles", user: str) -> "Results":
+    from surescore.results import Battles
+
+    if isinstance(found, Battles):
+        raise InputError(f"{user} needs scores, not battles. Those go to surescore rank or compare")
+    return found
+
+
 def _column_and_header(text: str) -> tuple[str, str]:
     column, _, header = text.partition("=")
     if not column or not header:

@@ -8,12 +8,41 @@ import threading
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Any
 
 import surescore
 from surescore._base.errors import InputError, SurescoreWarning
 from surescore._base.extras import MissingExtraError
 from surescore.cli._console import tell
-from surescore.cli._parser import Parser
+
+
+class _Parser(argparse.ArgumentParser):
+    """Never drops a repeated option in silence."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("action", None, _Once)
+        self.register("action", "append", _OncePerName)
+
+
+class _Once(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        seen = vars(namespace).setdefault("_given", {})
+        if seen.setdefault(self.dest, values) != values:
+            raise argparse.ArgumentError(self, f"given twice, as {seen[self.dest]} and as {values}")
+        setattr(namespace, self.dest, values)
+
+
+class _OncePerName(argparse.Action):
+    """Appends. Of options such as NAME=VALUE, each name may have one value."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        earlier = getattr(namespace, self.dest, None) or []
+        for one in earlier if isinstance(values, tuple) else ():
+            if one[0] == values[0] and one != values:
+                raise argparse.ArgumentError(self, f"given twice, as {one[1]} and as {values[1]}")
+        setattr(namespace, self.dest, [*earlier, values])
+
 
 # The command `name` lives in `_name.py`, which has `add_arguments(parser)` and `run(args) -> int`.
 # Those modules import anything heavy inside `run`, so that `--help` answers at once.
@@ -84,7 +113,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _build_parser() -> argparse.ArgumentParser:
-    parser = Parser(
+    parser = _Parser(
         prog="surescore", description="Score language models, and say whether they differ."
     )
     parser.add_argument("--version", action="version", version=f"surescore {surescore.__version__}")

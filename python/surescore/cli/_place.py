@@ -4,9 +4,10 @@ import argparse
 from typing import TYPE_CHECKING
 
 from surescore._base.errors import InputError
-from surescore.cli._bounds import add_bounds_argument
+from surescore.cli._input import scores_only
 from surescore.cli._output import add_output_arguments, collecting_warnings, emit
-from surescore.cli._score import add_scoring_arguments, scoring_input
+from surescore.cli._scoring_options import add_scoring_arguments, scoring_input
+from surescore.cli._study_options import add_bounds_argument, add_level_argument
 
 if TYPE_CHECKING:
     from surescore.results import Results
@@ -20,18 +21,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--n-items", type=int, metavar="N", help="the most to score (default: 50 for each task)")
     add("--width", type=float, help="stop once the interval is this narrow")
     add("--metric", metavar="NAME", help="default: the history's first")
-    add("--confidence-level", type=float, default=0.95, metavar="LEVEL", help="default: 0.95")
+    add_level_argument(parser)
     add_bounds_argument(parser)
     add_output_arguments(parser)
 
 
 def read_history(paths: list[str]) -> "Results":
     from surescore.io import read
-    from surescore.results import Results
 
-    if not isinstance(history := read(paths), Results):
-        raise InputError("the history must hold scores, not battles")
-    return history
+    return scores_only(read(paths), "a history")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -2,8 +2,7 @@
 
 import argparse
 
-from surescore._base.errors import InputError
-from surescore.cli._input import add_input_arguments, read_input
+from surescore.cli._input import add_input_arguments, read_input, scores_only
 from surescore.cli._output import add_output_arguments, collecting_warnings, emit
 
 _NUMBERS = {
@@ -30,14 +29,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from surescore.comparison import power
-    from surescore.results import Battles
 
     with collecting_warnings() as notes:
-        pilot = read_input(args) if args.files else None
-        if isinstance(pilot, Battles):
-            raise InputError("a pilot needs per-item scores, not battles")
         result = power(
-            pilot,
+            scores_only(read_input(args), "a pilot") if args.files else None,
             n_items=args.items,
             comparisons=args.comparisons,
             metric=args.metric,

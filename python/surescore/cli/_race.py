@@ -3,11 +3,11 @@
 import argparse
 
 from surescore._base.errors import InputError
-from surescore.cli._bounds import add_bounds_argument
 from surescore.cli._console import progress_bar
 from surescore.cli._output import add_output_arguments, collecting_warnings, emit
 from surescore.cli._place import read_history
-from surescore.cli._score import add_scoring_arguments, scoring_input
+from surescore.cli._scoring_options import add_scoring_arguments, scoring_input
+from surescore.cli._study_options import add_bounds_argument, add_level_argument
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--margin", type=float, help="stop once the models left are clearly this close")
     add("--history", action="append", metavar="PATH", help="earlier models' scores on the task")
     add("--budget", type=int, metavar="N", help="the most scores to gather, over all the models")
-    add("--confidence-level", type=float, default=0.95, metavar="LEVEL", help="default: 0.95")
+    add_level_argument(parser)
     add_bounds_argument(parser)
     add_output_arguments(parser)
 

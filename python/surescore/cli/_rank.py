@@ -3,8 +3,8 @@
 import argparse
 
 from surescore.cli._input import add_input_arguments, read_input
-from surescore.cli._many_models import add_shared_arguments, shared_options, workers_for
 from surescore.cli._output import add_output_arguments, collecting_warnings, emit
+from surescore.cli._study_options import add_shared_arguments, shared_options, workers_for
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,9 +5,9 @@ import dataclasses
 from typing import TYPE_CHECKING
 
 from surescore._base.errors import InputError
-from surescore.cli._input import add_input_arguments, read_input
-from surescore.cli._many_models import add_shared_arguments, shared_options, workers_for
+from surescore.cli._input import add_input_arguments, read_input, scores_only
 from surescore.cli._output import add_output_arguments, collecting_warnings, emit
+from surescore.cli._study_options import add_shared_arguments, shared_options, workers_for
 
 if TYPE_CHECKING:
     from surescore.integrations import RayCluster
@@ -68,13 +68,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _read(args: argparse.Namespace) -> "Results":
-    from surescore.results import Battles
 
     if not args.files:
         raise InputError("name some result files, or give --model and --task")
-    if isinstance(results := read_input(args), Battles):
-        raise InputError("a sweep needs scores; for battles, use surescore rank")
-    return results
+    return scores_only(read_input(args), "a sweep")
 
 
 def _score(args: argparse.Namespace, cluster: "RayCluster") -> "Results":

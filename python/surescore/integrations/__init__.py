@@ -4,6 +4,5 @@ The modules `trainer` and `lm_eval` import the libraries that they are named for
 """
 
 from surescore.integrations._ray import RayCluster
-from surescore.training import CheckpointScore, DifferenceFromBest, Evaluator
 
-__all__ = ["CheckpointScore", "DifferenceFromBest", "Evaluator", "RayCluster"]
+__all__ = ["RayCluster"]

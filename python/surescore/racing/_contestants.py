@@ -25,6 +25,10 @@ class ChangedError(Exception):
     """A contestant is not the model whose scores were saved under its name."""
 
 
+def no_identity(saved: Any) -> Any:
+    """Nothing shows whether a function has changed."""
+
+
 class Contestant(NamedTuple):
     """`score` takes the places of some items.
 
@@ -33,10 +37,10 @@ class Contestant(NamedTuple):
     """
 
     score: Callable[[Indices], Results]
-    identity: Callable[[Any], Any] = lambda _: None
+    identity: Callable[[Any], Any] = no_identity
 
 
-class Course(NamedTuple):
+class ItemPool(NamedTuple):
     """The items' ids and clusters, and what is measured on them.
 
     `digests` gives a hash of all that, and then any other under which an earlier release saved it.
@@ -78,7 +82,7 @@ def of_functions(
     clusters: Iterable[Any] | None,
     metric_name: str,
     metric: Metric,
-) -> tuple[Course, dict[str, Contestant]]:
+) -> tuple[ItemPool, dict[str, Contestant]]:
     if hasattr(given, "columns") or isinstance(given, str | Mapping) or not np.iterable(given):
         raise InputError(f"functions race on a list of items, not on a {type(given).__name__}")
     items = list(given)
@@ -91,19 +95,19 @@ def of_functions(
         for convert in (_content, _content_in_full):
             yield digest([items, described(metric), metric_name], convert)
 
-    course = Course(ids, labels, metric_name, metric, digests)
+    pool = ItemPool(ids, labels, metric_name, metric, digests)
 
     def contestant(name: str) -> Contestant:
         def score(places: Indices) -> Results:
-            scores = numbers(functions[name]([items[at] for at in places]), len(places), name)
-            rows = {"model": [name] * len(places), "item": [ids[at] for at in places]}
+            returned = functions[name]([items[at] for at in places])
+            rows: dict[str, Any] = {"item": [ids[at] for at in places]}
             if labels is not None:
                 rows["cluster"] = [labels[at] for at in places]
-            return Results(rows | {"score": scores}, metrics={metric_name: metric})
+            return as_results(name, rows, returned, {metric_name: metric})
 
         return Contestant(score)
 
-    return course, {name: contestant(name) for name in functions}
+    return pool, {name: contestant(name) for name in functions}
 
 
 def _clusters(items: list[Any], given: Any) -> list[str | None] | None:
@@ -155,7 +159,14 @@ def _content_in_full(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else getattr(value, "__dict__", str(value))
 
 
-def numbers(given: Any, count: int, name: str) -> Any:
+def as_results(name: str, rows: dict[str, Any], scores: Any, metrics: dict[str, Metric]) -> Results:
+    """Make a table of what a function returned for the items in `rows`."""
+    count = len(rows["item"])
+    columns = {"model": [name] * count, **rows, "score": _numbers(scores, count, name)}
+    return Results(columns, metrics=metrics)
+
+
+def _numbers(given: Any, count: int, name: str) -> Any:
     if isinstance(given, Mapping | Set):  # Its keys would pass for the scores.
         raise InputError(
             f"{name} must return a list of scores in the items' order, not a {type(given).__name__}"

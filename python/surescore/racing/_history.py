@@ -11,7 +11,7 @@ from surescore._base.checks import Bounds
 from surescore._base.errors import InputError
 from surescore._base.notes import Notes, listed
 from surescore._panel import Panel, benchmarks_of, pivot
-from surescore.racing._contestants import Course
+from surescore.racing._contestants import ItemPool
 from surescore.results import Metric, Results
 from surescore.sweeps._predictor import Predictor
 
@@ -73,11 +73,11 @@ class Thinning(NamedTuple):
     ends: tuple[float, float]
 
     @classmethod
-    def of(cls, history: Results, course: Course, seed: int) -> "Thinning":
-        panels = panels_of(history, None, course.metric.bounds, Notes())
-        panel = max(panels.values(), key=lambda one: len(set(one.items) & set(course.items)))
+    def of(cls, history: Results, pool: ItemPool, seed: int) -> "Thinning":
+        panels = panels_of(history, None, pool.metric.bounds, Notes())
+        panel = max(panels.values(), key=lambda one: len(set(one.items) & set(pool.items)))
         low, high = ends_of(panel.metric)
-        predictor = Predictor(shares_on(panel, course.items)[1])
+        predictor = Predictor(shares_on(panel, pool.items)[1])
         chances = (predictor.spread / np.quantile(predictor.spread, 0.6)).clip(_LEAST_CHANCE, 1)
         is_drawn = np.random.default_rng([seed, 1]).random(len(chances)) < chances
         return cls(low + (high - low) * predictor.scores, chances, is_drawn, (low, high))

@@ -12,7 +12,7 @@ from surescore._base.errors import InputError
 from surescore.racing._contestants import (
     ChangedError,
     Contestant,
-    Course,
+    ItemPool,
     described,
     digest,
     is_function,
@@ -39,7 +39,7 @@ def of_models(
     metric: str | None,
     bounds: Bounds | None,
     options: dict[str, Any],
-) -> tuple[Course, dict[str, Contestant]]:
+) -> tuple[ItemPool, dict[str, Contestant]]:
     if functions := [name for name, one in models.items() if is_function(one)]:
         raise InputError(
             f"{functions[0]} is a function among models. Race one kind; a function can call score"
@@ -49,7 +49,7 @@ def of_models(
     name, kind = task._metric(metric)
     kind = kind if bounds is None else replace(kind, bounds=bounds)
     ids, clusters = task._labels()
-    course = Course(ids, clusters, name, kind, lambda: iter([digest([ids, name, described(kind)])]))
+    pool = ItemPool(ids, clusters, name, kind, lambda: iter([digest([ids, name, described(kind)])]))
 
     options = options | {"drafts": {}}
 
@@ -58,7 +58,7 @@ def of_models(
         identity = functools.partial(identity_of, scorer, task)
         return Contestant(lambda at: scorer.score(task, at.tolist()), identity)
 
-    return course, {one: contestant(one) for one in models}
+    return pool, {one: contestant(one) for one in models}
 
 
 def identity_of(scorer: Scorer, task: Task, saved: dict[str, Any] | None) -> dict[str, Any]:

@@ -25,16 +25,17 @@ from surescore._panel import Panel, with_column
 from surescore.racing._active import ActiveSample, mean_interval
 from surescore.racing._contestants import (
     Contestant,
-    Course,
+    ItemPool,
+    as_results,
     described,
     digest,
     is_function,
-    numbers,
+    no_identity,
 )
 from surescore.racing._history import ends_of, panels_of, shares_on
 from surescore.racing._models import identity_of
 from surescore.racing._placement import PlacedBenchmark, Placement
-from surescore.racing._scores import Scores
+from surescore.racing._scores import GatheredScores
 from surescore.results import Results
 from surescore.scoring._score import check_output
 from surescore.scoring._scorer import Scorer
@@ -127,10 +128,7 @@ def place(
     if is_opaque:
         if task is not None or options:
             raise InputError(f"place takes no {listed([*options] or ['task'])} for a function")
-        entries, identity = (
-            _of_functions(model, name, panels),
-            Contestant._field_defaults["identity"],
-        )
+        entries, identity = _of_functions(model, name, panels), no_identity
     elif task is None:
         raise InputError("a model needs a task to be placed on")
     else:
@@ -154,11 +152,11 @@ def place(
         ranges = low + (high - low) * _ranges(shares, notes.about(benchmark))
         earlier.append({x: one for x, one in zip(models, ranges, strict=True) if x != name})
     starts = np.cumsum([0, *(sample.n_items for sample in samples)])
-    course, contestant = _joined(entries, starts, first, identity)
+    pool, contestant = _joined(entries, starts, first, identity)
     path = None if output is None else check_output(output, files)
-    scores = Scores(course, {name: contestant}, path, "placement")
+    scores = GatheredScores(pool, {name: contestant}, path, "placement")
     try:
-        gather = functools.partial(_gather, scores, course, (low, high))
+        gather = functools.partial(_gather, scores, pool, (low, high))
         _sample(samples, starts, gather, budget, (width or 0) / (high - low), batch_size)
     finally:
         scores.save()
@@ -215,11 +213,13 @@ def _sample(
         samples[at].learn(items, gather(starts[at] + items))
 
 
-def _gather(scores: Scores, course: Course, ends: tuple[float, float], items: Indices) -> Floats:
+def _gather(
+    scores: GatheredScores, pool: ItemPool, ends: tuple[float, float], items: Indices
+) -> Floats:
     scores.gather(0, items)
     if len(failed := items[scores.weights[0, items] == 0]):
         raise InputError(
-            f"{scores.names[0]} has no score for the item {course.items[failed[0]]!r}, and leaving "
+            f"{scores.names[0]} has no score for the item {pool.items[failed[0]]!r}, and leaving "
             "it out would bias the estimate. Give a failure the lowest score, or call again with "
             "the same output to try it again"
         )
@@ -240,7 +240,7 @@ def _ranges(shares: Floats, notes: Notes) -> Floats:
 
 def _joined(
     entries: Mapping[str, Entry], starts: Indices, panel: Panel, identity: Any
-) -> tuple[Course, Contestant]:
+) -> tuple[ItemPool, Contestant]:
     ids = [item for items, _ in entries.values() for item in items]
     benchmarks = [name for name, (items, _) in entries.items() for _ in items]
     names, settings = list(entries), [ids, benchmarks, panel.metric_name, described(panel.metric)]
@@ -254,7 +254,7 @@ def _joined(
         rows = with_column(rows, "benchmark", pa.repeat(names[at], len(rows)))
         return Results(rows, metrics=found.metrics, provenance=found.provenance)
 
-    course = Course(
+    pool = ItemPool(
         ids,
         None,
         panel.metric_name,
@@ -262,7 +262,7 @@ def _joined(
         lambda: iter([digest(settings)]),
         benchmarks if len(names) > 1 else None,
     )
-    return course, Contestant(score, identity)
+    return pool, Contestant(score, identity)
 
 
 def _of_functions(given: Any, name: str, panels: Mapping[str, Panel]) -> dict[str, Entry]:
@@ -279,9 +279,8 @@ def _of_functions(given: Any, name: str, panels: Mapping[str, Panel]) -> dict[st
 
     def score(function: Any, panel: Panel, places: Indices) -> Results:
         ids = [panel.items[at] for at in places]
-        rows = {"model": [name] * len(ids), "item": ids}
-        scores = numbers(function(list(ids)), len(ids), name)
-        return Results(rows | {"score": scores}, metrics={panel.metric_name: panel.metric})
+        metrics = {panel.metric_name: panel.metric}
+        return as_results(name, {"item": ids}, function(list(ids)), metrics)
 
     return {
         benchmark: (list(panels[benchmark].items), functools.partial(score, one, panels[benchmark]))

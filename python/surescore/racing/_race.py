@@ -22,11 +22,11 @@ from surescore._base.checks import (
 from surescore._base.errors import InputError
 from surescore._base.notes import Notes, counted, listed
 from surescore._inference import Schedule, Sequential
-from surescore.racing._contestants import Course, is_function, named, of_functions
+from surescore.racing._contestants import ItemPool, is_function, named, of_functions
 from surescore.racing._history import Thinning
 from surescore.racing._models import of_models
 from surescore.racing._result import Look, Race, RacedModel
-from surescore.racing._scores import Scores
+from surescore.racing._scores import GatheredScores
 from surescore.results import Metric, Results
 from surescore.results._known import metric_named
 from surescore.scoring._score import check_output
@@ -125,17 +125,17 @@ def race(
         if higher_is_better is None:
             higher_is_better = metric_named(name).higher_is_better
         kind = Metric(higher_is_better=higher_is_better, bounds=bounds)
-        course, entered = of_functions(given, task, clusters, name, kind)
+        pool, entered = of_functions(given, task, clusters, name, kind)
     elif higher_is_better is not None or clusters is not None:
         raise InputError("for models, the task gives the clusters and the metric its direction")
     else:
         files = (task := as_task(task))._files
-        course, entered = of_models(given, task, metric, bounds, options)
-    schedule = Schedule.of(len(course.items), course.clusters, seed)
-    thinning = None if history is None else Thinning.of(history, course, seed)
-    scores = Scores(course, entered, None if output is None else check_output(output, files))
+        pool, entered = of_models(given, task, metric, bounds, options)
+    schedule = Schedule.of(len(pool.items), pool.clusters, seed)
+    thinning = None if history is None else Thinning.of(history, pool, seed)
+    scores = GatheredScores(pool, entered, None if output is None else check_output(output, files))
     del entered  # So that a model's memory is freed when it is dropped.
-    standing = _Standing(course, scores, schedule, alpha, thinning)
+    standing = _Standing(pool, scores, schedule, alpha, thinning)
     try:
         reason = standing.run(margin, most, batch_size, progress)
     finally:
@@ -148,8 +148,8 @@ def race(
         n_items=int(standing.n_items.max()),
         n_scores=n_scores,
         saved=1 - n_scores / scores.totals.size,
-        metric=course.metric_name,
-        higher_is_better=course.metric.higher_is_better,
+        metric=pool.metric_name,
+        higher_is_better=pool.metric.higher_is_better,
         method="betting" if standing.rule.bets else "asymptotic",
         margin=margin,
         confidence_level=confidence_level,
@@ -163,8 +163,8 @@ def race(
 class _Standing:
     """Which models are still in, and how each has fared."""
 
-    course: Course
-    scores: Scores
+    pool: ItemPool
+    scores: GatheredScores
     schedule: Schedule
     alpha: float
     thinning: Thinning | None
@@ -175,8 +175,8 @@ class _Standing:
         self.left = np.arange(len(self.scores.names))
         self.n_units, self.n_items = np.zeros((2, len(self.left)), np.intp)
         self.looks: list[list[Look]] = [[] for _ in self.left]
-        self.sign = 1 if self.course.metric.higher_is_better else -1
-        self.rule = Sequential(self.course.metric, self.schedule.heaviest, self.scores.is_weighted)
+        self.sign = 1 if self.pool.metric.higher_is_better else -1
+        self.rule = Sequential(self.pool.metric, self.schedule.heaviest, self.scores.is_weighted)
 
     def run(
         self,
@@ -251,7 +251,7 @@ class _Standing:
         scores, metric, (low, high) = self.scores, self.rule.metric, self.rule.ends
         seen = scores.totals[scores.weights > 0] / scores.weights[scores.weights > 0]
         if len(seen) and (not self.is_settled or seen.min() < low or seen.max() > high):
-            metric = scores.results().metric_of(metric=self.course.metric_name)
+            metric = scores.results().metric_of(metric=self.pool.metric_name)
             self.is_settled = True
         self.rule = Sequential(metric, self.schedule.heaviest, scores.is_weighted)
 
@@ -263,7 +263,7 @@ class _Standing:
             ends[0] = ends[0] if grids[1].any() else np.nan
             with np.errstate(over="ignore"):
                 estimate, low, high = (
-                    np.exp(ends) if self.course.metric.transform else ends
+                    np.exp(ends) if self.pool.metric.transform else ends
                 ).tolist()
             found.append(
                 RacedModel(

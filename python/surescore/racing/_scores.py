@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from surescore._base.arrays import Indices, divide
 from surescore._base.errors import InputError
 from surescore._panel import sum_by, terms
-from surescore.racing._contestants import ChangedError, Contestant, Course
+from surescore.racing._contestants import ChangedError, Contestant, ItemPool
 from surescore.results import Results
 from surescore.scoring._journal import Journal
 from surescore.scoring._table import joined
@@ -24,24 +24,24 @@ _CHOOSE = "Choose another output"
 _LATEST, _FAILURES, _CLUSTERS = 100, 90, 3
 
 
-class Scores:
+class GatheredScores:
     """`totals` and `weights` are ``[models, items]``, with no weight where there is no score."""
 
     def __init__(
         self,
-        course: Course,
+        pool: ItemPool,
         contestants: Mapping[str, Contestant],
         output: Path | None,
         kind: str = "race",
     ):
         self._kind = kind
-        self._course, self._contestants = course, dict(contestants)
+        self._pool, self._contestants = pool, dict(contestants)
         self.names = list(contestants)
-        self.totals, self.weights = np.zeros((2, len(self.names), len(course.items)))
+        self.totals, self.weights = np.zeros((2, len(self.names), len(pool.items)))
         self.is_given = np.zeros(self.totals.shape, bool)
-        self.is_weighted = course.metric.aggregate == "ratio"
-        self._keys = ["item", *["benchmark"] * bool(course.benchmarks)]
-        keys = zip(course.items, *filter(None, [course.benchmarks]), strict=True)
+        self.is_weighted = pool.metric.aggregate == "ratio"
+        self._keys = ["item", *["benchmark"] * bool(pool.benchmarks)]
+        keys = zip(pool.items, *filter(None, [pool.benchmarks]), strict=True)
         self._place = {key: index for index, key in enumerate(keys)}
         self._latest = [deque[int](maxlen=_LATEST) for _ in self.names]
         self._parts: list[Results] = []
@@ -99,7 +99,7 @@ class Scores:
     def _require_alive(self, model: int) -> None:
         """A model with no scores is never dropped, so its rivals would pay for every item."""
         failed = [at for at in self._latest[model] if not self.weights[model, at]]
-        labels = self._course.clusters
+        labels = self._pool.clusters
         n_clusters = len({labels[at] or at for at in failed}) if labels else len(failed)
         if len(failed) >= _FAILURES and n_clusters >= _CLUSTERS:
             raise InputError(
@@ -110,11 +110,11 @@ class Scores:
 
     def _add(self, model: int, rows: pa.Table) -> None:
         if "metric" in rows.column_names:
-            rows = rows.filter(pc.equal(rows["metric"], self._course.metric_name))
+            rows = rows.filter(pc.equal(rows["metric"], self._pool.metric_name))
         keys = zip(*(rows[name].to_pylist() for name in self._keys), strict=True)
         places = np.array([self._place[key] for key in keys], np.intp)
         is_scored = rows["score"].is_valid()
-        totals, weights = terms(rows.filter(is_scored), self._course.metric)
+        totals, weights = terms(rows.filter(is_scored), self._pool.metric)
         self.is_given[model, places] = True
         self.is_weighted |= bool((weights != 1).any())
         # An item's variants are averaged.
@@ -124,7 +124,7 @@ class Scores:
 
     def _resume(self, tables: list[Results], output: Path) -> None:
         saved: dict[str, Any] = {}
-        self._items = next(digests := self._course.digests())
+        self._items = next(digests := self._pool.digests())
         known = {self._items}
         for table in tables:
             records = table.provenance

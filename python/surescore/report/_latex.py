@@ -39,7 +39,7 @@ _ESCAPES = str.maketrans(
 )
 
 # Counts of characters and lines decide only where a table is cut. TeX measures what then fits.
-_LINE_CHARACTERS, _PAGE_LINES, _GAP = 72, 36, 1.6
+_LINE_CHARACTERS, _PAGE_LINES, _GAP = 72, 38, 1.6
 _NAME_CHARACTERS, _HEADER_CHARACTERS, _MOST_STACKED_ROWS = 16, 12, 14
 _FLOATS_WAITING = 12
 _PIECES = re.compile(r"[^ _/.-]*[ _/.-]|[^ _/.-]+")
@@ -91,7 +91,11 @@ def _floats(block: Table, label: str | None) -> list[str]:
     floats = []
     for part, kept in grid.split([length + _GAP for length in least], _LINE_CHARACTERS + _GAP):
         spare = max(_LINE_CHARACTERS + _GAP - sum(least[i] + _GAP for i in kept), 0)
-        lengths = [least[i] + spare / len(kept) for i in kept]
+        # Names need the spare room more than headers do.
+        shares = [10 if grid.is_text[i] and least[i] == _NAME_CHARACTERS else 1 for i in kept]
+        lengths = [
+            least[i] + spare * one / sum(shares) for i, one in zip(kept, shares, strict=True)
+        ]
         (header, n_lines), *rows = (_row(row, lengths, part.is_text) for row in part.rows)
         can_stack = len(rows) <= _MOST_STACKED_ROWS and sum(row[1] for row in rows) < 20
         for page in _pages(rows, _PAGE_LINES - n_lines - len(caption) / 60):
@@ -155,7 +159,7 @@ def _row(
             ragged = "raggedright" if is_left else "raggedleft"
             text = _breakable(cell.main, 0.8 * length)
             main = rf"\parbox[t]{{{0.55 * length:.1f}em}}{{\{ragged}\strut {text}\strut}}"
-            n_lines = max(n_lines, math.ceil(1.3 * _length(cell.main) / length) + 0.3)
+            n_lines = max(n_lines, math.ceil(1.1 * _length(cell.main) / length) + 0.3)
         cells.append(main)
     return " & ".join(cells) + r" \\", n_lines
 

@@ -1,4 +1,4 @@
-"""The options that ``rank`` and ``sweep`` share."""
+"""The options that several studies share."""
 
 import argparse
 import contextlib
@@ -7,26 +7,50 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from surescore._base.errors import InputError
-from surescore.cli._bounds import add_bounds_argument
 from surescore.cli._console import tell
 
 if TYPE_CHECKING:
     from surescore.integrations import RayCluster
 
+
+def add_bounds_argument(parser: argparse.ArgumentParser) -> None:
+    def bound(text: str) -> float | None:
+        return None if text.lower() == "none" else float(text)
+
+    parser.add_argument(
+        "--bounds",
+        nargs=2,
+        type=bound,
+        metavar=("LOW", "HIGH"),
+        help="the least and the greatest score that an item can get; 'none' is an open end",
+    )
+
+
 _LOCAL = ""
 _STORE = ".surescore-cells"
 
 
-def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
-    add_bounds_argument(parser)
+def add_level_argument(parser: "argparse._ActionsContainer") -> None:
+    parser.add_argument(
+        "--confidence-level", type=float, default=0.95, metavar="LEVEL", help="default: 0.95"
+    )
+
+
+def add_leaderboard_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--leaderboard",
         action=argparse.BooleanOptionalAction,
         help="whether a wide table's columns are benchmarks' totals (default: guessed)",
     )
+
+
+def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add those of ``rank`` and ``sweep``."""
+    add_bounds_argument(parser)
+    add_leaderboard_argument(parser)
     add = parser.add_argument_group("resampling").add_argument
     add("--resamples", type=int, default=1000, metavar="N", help="default: 1000")
-    add("--confidence-level", type=float, default=0.95, metavar="LEVEL", help="default: 0.95")
+    add_level_argument(parser)
     add = parser.add_argument_group("scale-out").add_argument
     add(
         "--ray",
