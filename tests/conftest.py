@@ -1,4 +1,5 @@
 import os
+import re
 import sys
 import warnings
 from contextlib import contextmanager
@@ -38,6 +39,32 @@ def pytest_collection_modifyitems(items):
         "test_lm_eval",
     )
     items.sort(key=lambda item: item.path.stem not in slow)
+
+
+# All that a machine may lack. In CI, any other skip is a failure.
+EXPECTED_SKIPS = re.compile("needs (a GPU|chromium|pdflatex|poppler)|real input files are absent")
+
+
+def failing_if_unexpected(report):
+    if (
+        report.skipped
+        and not hasattr(report, "wasxfail")
+        and os.environ.get("SURESCORE_TEST_STRICT")
+    ):
+        reason = report.longrepr[2]
+        if not EXPECTED_SKIPS.search(reason):
+            report.outcome, report.longrepr = "failed", f"This test must not be skipped. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return failing_if_unexpected((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return failing_if_unexpected((yield))
 
 
 @pytest.fixture(scope="session")
