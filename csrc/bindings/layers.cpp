@@ -66,11 +66,24 @@ void bound_activate(const std::string& name, const py::array& in, py::array& out
   without_gil([&] { layers::activate(activation, source, destination, dtype, count); });
 }
 
+void bound_rms_norm(const py::array& in, const py::array& weight, float epsilon, py::array& out) {
+  const Dtype dtype = dtype_of(in);
+  require(is_contiguous(in) && is_contiguous(weight) && dtype_of(weight) == dtype &&
+              weight.size() > 0 && in.size() % weight.size() == 0,
+          "a norm takes contiguous rows, and a weight like one of them");
+  const layers::RmsNorm norm{static_cast<const char*>(weight.data()), weight.size(), epsilon};
+  const int64_t rows = in.size() / norm.width;
+  const char* const source = static_cast<const char*>(in.data());
+  char* const destination = output_like(out, dtype, in.size());
+  without_gil([&] { layers::normalise(norm, source, destination, dtype, rows); });
+}
+
 }  // namespace
 
 void bind_layers(py::module_& module) {
   module.def("attend", bound_attend);
   module.def("activate", bound_activate);
+  module.def("rms_norm", bound_rms_norm);
 }
 
 }  // namespace surescore::bindings

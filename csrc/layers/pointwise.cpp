@@ -13,4 +13,12 @@ void activate(Activation activation, const char* in, char* out, Dtype dtype, int
   });
 }
 
+void normalise(RmsNorm norm, const char* in, char* out, Dtype dtype, int64_t rows) {
+  const auto kernel = kernels<PointwiseKernels>().normalise;
+  const int64_t stride = norm.width * bytes_of(dtype);
+  parallel_for(rows, grain_for(rows, 2 * norm.width), [&](int64_t begin, int64_t end) {
+    kernel(norm, in + begin * stride, out + begin * stride, dtype, end - begin);
+  });
+}
+
 }  // namespace surescore::layers

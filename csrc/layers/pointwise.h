@@ -1,4 +1,4 @@
-// Activation functions. Unlike torch's, they round a number alike wherever it lies in an array.
+// Activations and norms. They round a token's numbers alike wherever it lies in an array.
 #pragma once
 
 #include <cstdint>
@@ -9,11 +9,20 @@ namespace surescore::layers {
 
 enum class Activation { kSilu, kGelu, kGeluTanh };
 
+// As in Llama, a row is rounded to its own type before it is multiplied by the weight.
+struct RmsNorm {
+  const char* weight;
+  int64_t width;
+  float epsilon;
+};
+
+// All arrays are contiguous, and of one type that is narrower than float64.
 struct PointwiseKernels {
-  // Both arrays are contiguous, and narrower than float64.
   void (*activate)(Activation, const char* in, char* out, Dtype, int64_t count);
+  void (*normalise)(RmsNorm, const char* in, char* out, Dtype, int64_t rows);
 };
 
 void activate(Activation activation, const char* in, char* out, Dtype dtype, int64_t count);
+void normalise(RmsNorm norm, const char* in, char* out, Dtype dtype, int64_t rows);
 
 }  // namespace surescore::layers

@@ -50,12 +50,37 @@ void activate_range(Activation activation, const char* in, char* out, Dtype dtyp
   }
 }
 
+template <class S>
+void normalise_row(RmsNorm norm, const S* in, S* out) {
+  const int64_t width = norm.width;
+  F32 squares{};
+  for (int64_t i = 0; i < width; i += kLanes<float>) {
+    const F32 x = widen_first(in + i, width - i);
+    squares = multiply_add(x, x, squares);
+  }
+  const float factor = 1 / __builtin_sqrtf(sum_lanes<float>(squares) / width + norm.epsilon);
+  for (int64_t i = 0; i < width; i += kLanes<float>) {
+    S rounded[kLanes<float>];
+    narrow(rounded, widen_first(in + i, width - i) * factor);
+    const F32 weight = widen_first(reinterpret_cast<const S*>(norm.weight) + i, width - i);
+    narrow_first(out + i, widen(rounded) * weight, width - i);
+  }
+}
+
+void normalise_rows(RmsNorm norm, const char* in, char* out, Dtype dtype, int64_t rows) {
+  with_storage<float>(dtype, [=]<class S>(S) {
+    for (int64_t i = 0; i < rows * norm.width; i += norm.width) {
+      normalise_row(norm, reinterpret_cast<const S*>(in) + i, reinterpret_cast<S*>(out) + i);
+    }
+  });
+}
+
 }  // namespace
 }  // namespace surescore::layers
 
 template <>
 const surescore::layers::PointwiseKernels&
 surescore::kernels_for<surescore::layers::PointwiseKernels, surescore::simd::kIsa>() {
-  static constexpr layers::PointwiseKernels table{layers::activate_range};
+  static constexpr layers::PointwiseKernels table{layers::activate_range, layers::normalise_rows};
   return table;
 }

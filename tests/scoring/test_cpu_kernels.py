@@ -3,6 +3,7 @@
 import copy
 import functools
 import math
+import pkgutil
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ import surescore
 from surescore._forest import _kernels
 from surescore._forest._nodes import Forest
 from surescore.logprobs._matmul import has_own_product
+from surescore.scoring import _layers
 from tiny_models import VOCAB_SIZE, column, tiny_model, token_logprobs
 
 DTYPES = [torch.float32, torch.bfloat16, torch.float16]
@@ -115,6 +117,30 @@ def test_an_activation(dtype, name, isa):
     assert _kernels.activate(name, torch.tensor([math.nan], dtype=dtype)).isnan().all()
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_norm(dtype, isa):
+    x, weight = random(2, 5, 75, dtype=dtype), random(75, dtype=dtype, seed=1)
+    exact = F.rms_norm(x.double(), [75], weight.double(), 0.1)
+    assert_rounded(_kernels.rms_norm(x, weight, 0.1), exact, torch.finfo(dtype).eps / 2 + 1e-6)
+
+
+@pytest.mark.parametrize("name", [*sorted(_layers._RMS_NORMS), *_layers._ACTIVATIONS])
+def test_a_replaced_layer_of_transformers_means_the_same(name):
+    if name in _layers._ACTIVATIONS:
+        layer = pkgutil.resolve_name(name)()
+    else:
+        family = name.removesuffix("RMSNorm").lower()
+        layer = pkgutil.resolve_name(f"transformers.models.{family}.modeling_{family}:{name}")(
+            9, 0.5
+        )
+        layer.weight.data = random(9)
+    x = 3 * random(40, 9, seed=1)
+    with torch.no_grad(), _layers.fast_layers(layer, but=None, is_decoding=False):
+        assert "forward" in vars(layer)
+        found = layer(x)
+    assert_rounded(found, layer.double()(x.double()), slack=1e-6)
+
+
 @pytest.fixture
 def set_all_threads(set_threads):
     def set_both(count):
@@ -176,7 +202,7 @@ def test_a_model_is_left_as_it_was_even_after_an_error(monkeypatch):
         if done:
             raise KeyboardInterrupt
 
-    for name in (kernels := {"attend", "linear", "activate"}):
+    for name in (kernels := {"attend", "linear", "activate", "rms_norm"}):
         monkeypatch.setattr(_kernels, name, functools.partial(watch, name, getattr(_kernels, name)))
     with pytest.raises(KeyboardInterrupt):
         logprobs_of(model, branching_sequences(), progress=interrupt)

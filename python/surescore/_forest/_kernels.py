@@ -7,9 +7,10 @@ import contextlib
 import ctypes
 import functools
 from collections.abc import Iterator
+from typing import Any
 
-import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from surescore._base.native import core
@@ -40,14 +41,20 @@ def takes(*tensors: Tensor) -> bool:
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     out = input.new_empty(*input.shape[:-1], len(weight))
     rows, sums = (borrow(x.reshape(-1, x.shape[-1])) for x in (input, out))
-    added = None if bias is None else np.require(borrow(bias.float()), requirements="CA")
+    added = None if bias is None else _dense(bias.float())
     core.multiply(rows, borrow(weight), sums, False, added)
     return out
 
 
 def activate(name: str, input: Tensor) -> Tensor:
     out = input.new_empty(input.shape)
-    core.activate(name, borrow(input.contiguous()), borrow(out))
+    core.activate(name, _dense(input), borrow(out))
+    return out
+
+
+def rms_norm(input: Tensor, weight: Tensor, epsilon: float) -> Tensor:
+    out = input.new_empty(input.shape)
+    core.rms_norm(_dense(input), _dense(weight), epsilon, borrow(out))
     return out
 
 
@@ -67,6 +74,12 @@ def attend(
     logits = None if sinks is None else borrow(sinks.float())
     core.attend(table.numpy(), q, k, v, scale, softcap or 0, logits, borrow(out))
     return out
+
+
+def _dense(tensor: Tensor) -> NDArray[Any]:
+    """A weight that is mapped from its file may not be aligned."""
+    array: NDArray[Any] = borrow(tensor.contiguous())
+    return array if array.flags.aligned else array.copy()
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Running a model's linear layers and activations on the core's kernels.
+"""Running a model's linear layers, activations and norms on the core's kernels.
 
 The choice follows from the CPU and not from a timing, so that a run gives the same bits each time.
 """
@@ -16,6 +16,7 @@ from surescore._forest import _kernels
 
 # Classes go by name, since a plain torch module is scored without transformers.
 _CONV_1D = "transformers.pytorch_utils.Conv1D"  # GPT-2's linear layer, with a transposed weight.
+_LARGEST_HEAP_BLOCK = 31 << 20
 _LEAST_FLOAT32_ROWS, _LEAST_HALF_ROWS = 2, 4  # With fewer, torch is the faster.
 _ACTIVATIONS = {
     "transformers.activations.SiLUActivation": "silu",
@@ -23,6 +24,11 @@ _ACTIVATIONS = {
     "transformers.activations.GELUTanh": "gelu_tanh",
     "transformers.activations.NewGELUActivation": "gelu_tanh",
     "transformers.activations.FastGELUActivation": "gelu_tanh",
+}
+# The norms of transformers that are copies of Llama's.
+_RMS_NORMS = {
+    f"{family}RMSNorm"
+    for family in ("Granite", "Llama", "Mistral", "Phi3", "Qwen2", "Qwen3", "SmolLM3")
 }
 # On any device, these take one pass over memory where GPT-2's own activation takes eight.
 _IN_TORCH: dict[str, Callable[[Tensor], Tensor]] = {
@@ -38,6 +44,9 @@ def fast_layers(module: nn.Module, *, but: nn.Module | None, is_decoding: bool) 
 
     Only decoding leaves its smallest products to torch, since a score must not depend on its batch.
     """
+    # Once glibc has freed a block this large, it keeps the memory of one layer's activations for
+    # the next. Until then, page faults take a tenth of a pass. The block itself is never touched.
+    torch.empty(_LARGEST_HEAP_BLOCK, dtype=torch.uint8, device="cpu")
     spared = set(but.modules()) if but is not None else set()
     with _kernels.on_torch_threads(), contextlib.ExitStack() as undo:
         for layer in module.modules():
@@ -58,6 +67,8 @@ def _fast_forward(layer: Any, is_decoding: bool) -> Callable[[Tensor], Tensor] |
         elif is_decoding and kind is nn.Linear:
             least_rows = _LEAST_HALF_ROWS
         return functools.partial(_linear, layer, least_rows) if layer.weight.is_cpu else None
+    if kind.__name__ in _RMS_NORMS and name.startswith("transformers.models."):
+        return functools.partial(_rms_norm, layer)
     if kind is nn.SiLU and not layer.inplace:
         return functools.partial(_activate, "silu")
     if kind is nn.GELU:
@@ -72,6 +83,14 @@ def _linear(layer: Any, least_rows: int, input: Tensor) -> Tensor:
         if input.shape[-1] == weight.shape[1] and input.numel() >= least_rows * weight.shape[1]:
             return _kernels.linear(input, weight, bias)
     usual: Tensor = type(layer).forward(layer, input)
+    return usual
+
+
+def _rms_norm(layer: Any, hidden_states: Tensor) -> Tensor:
+    weight = layer.weight
+    if _kernels.takes(hidden_states, weight) and hidden_states.shape[-1:] == weight.shape:
+        return _kernels.rms_norm(hidden_states, weight, layer.variance_epsilon)
+    usual: Tensor = type(layer).forward(layer, hidden_states)
     return usual
 
 
