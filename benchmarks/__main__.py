@@ -80,14 +80,14 @@ def main() -> None:
 def run_suite(name: str, only: str, *, save: bool) -> None:
     suite = importlib.import_module(f"benchmarks.{name}")
     print(f"\n{suite.TITLE}\n{table.HEADER}")
-    saved = {row["work"]: row for row in load(name)["rows"]}
-    rows = []
+    saved, rows = load(name)["rows"], []
     for row in suite.rows():
-        if only in row.work:
-            rows.append(measure(row) | describe_machine(row.gpu))
-            print(table.line(rows[-1]), flush=True)
-        elif row.work in saved:
-            rows.append(saved[row.work])
+        kept = [one for one in saved if one["work"] == row.work]
+        if only in row.work:  # A timing replaces only that of the same hardware.
+            new = measure(row) | describe_machine(row.gpu)
+            print(table.line(new), flush=True)
+            kept = [*(one for one in kept if one["hardware"] != new["hardware"]), new]
+        rows += kept
     if save and rows:
         TIMINGS.mkdir(exist_ok=True)
         lines = ",\n".join(map(json.dumps, rows))

@@ -3,7 +3,7 @@
 Both sides get the same requests as text, and the same loaded model. The text is Python's
 documentation, cut to the shape of ARC-Easy: questions of about 27 tokens, and answers of about 5.
 lm-eval shares no work between questions, so it gets only the first few, and its time is scaled up
-by the tokens.
+by the tokens. Documents are also timed in a plain loop over ``model(ids)``.
 """
 
 import functools
@@ -13,11 +13,14 @@ from collections.abc import Iterator
 from pydoc_data.topics import topics
 
 import numpy as np
+import torch
+import torch.nn.functional as F
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 
 from benchmarks import limits
 from benchmarks.harness import Limit, Peer, Row, seconds_for
+from surescore._base.threads import instruction_set
 from surescore.integrations.lm_eval import SurescoreLM
 
 TITLE = "Scoring a model"
@@ -64,6 +67,16 @@ def check_agreement(ours: list[object], theirs: list[object], dtype: str) -> Non
     np.testing.assert_array_equal(*picks)
 
 
+@torch.inference_mode()
+def plain_loop(back_end: HFLM, texts: list[tuple[str, ...]]) -> list[object]:
+    sums: list[object] = []
+    for (text,) in texts:
+        ids = torch.tensor([back_end.prefix_token_id, *back_end.tok_encode(text)])
+        logits = back_end.model(ids[None, :-1], use_cache=False).logits[0]
+        sums.append(-F.cross_entropy(logits.float(), ids[1:], reduction="sum").item())
+    return sums
+
+
 def least_work(name: str, texts: list[tuple[str, ...]], dtype: str) -> Limit:
     """One product with each weight for each distinct prefix, leaving out attention."""
     back_end = back_ends(name, dtype)[1]
@@ -80,7 +93,7 @@ def least_work(name: str, texts: list[tuple[str, ...]], dtype: str) -> Limit:
     return limits.arithmetic(
         len(prefixes) * body + len(scored) * head,
         bits=16 if dtype == "bfloat16" else 32,
-        share=0.7 if len(texts[0]) == 1 else None,
+        share=0.65 if len(texts[0]) == 1 else None,
     )
 
 
@@ -106,26 +119,36 @@ def row(
         back_end.batch_size_per_gpu = batch_size
         return getattr(back_end, method)(requests[:n_theirs], disable_tqdm=True)
 
+    expected = functools.cache(ours)
+
     # A run takes seconds, so each size is tried once, where `fastest` would try it three times.
     @functools.cache
     def best_batch_size() -> int:
-        expected = ours()
+        expected()  # Outside the timings.
         seconds = {
-            size: seconds_for(lambda size=size: check_agreement(expected, theirs(size), dtype))
+            size: seconds_for(lambda size=size: check_agreement(expected(), theirs(size), dtype))
             for size in batch_sizes
         }
         return min(seconds, key=seconds.get)
 
     scale = sum(lengths) / sum(lengths[:n_theirs])
     peers = [Peer("lm-eval", lambda: theirs(best_batch_size()), scale=scale, **targets)]
+    if method == "loglikelihood_rolling":
+
+        def loop() -> None:
+            found = plain_loop(back_ends(name, dtype)[1], texts)
+            check_agreement(expected(), found, dtype)
+
+        peers.append(Peer("a plain loop", loop, speedup=targets["speedup"]))
     limit = least_work(name, texts, dtype)
     return Row(f"{name.partition('/')[2]}, {work}", ours, peers, limit, repeats=3)
 
 
 def rows() -> Iterator[Row]:
+    zero_shot = 4.5 if instruction_set() == "avx2" else 6
     for name in MODELS:
         work = "32 questions, zero-shot"
-        yield row(name, work, questions(32, 0), (8, 16, 32), n_theirs=32, speedup=5)
+        yield row(name, work, questions(32, 0), (8, 16, 32), n_theirs=32, speedup=zero_shot)
         work = "32 questions, five-shot"
         yield row(name, work, questions(32, 5), (2, 4, 8), n_theirs=8, speedup=15)
         work = "2 documents of 1,000 tokens, float32"

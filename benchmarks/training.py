@@ -97,9 +97,17 @@ def head_row(case: Case, shape: tuple[int, int, int], dtype: torch.dtype) -> Row
     plain = partial(eager, reduction=case.reduction)
     torch.compiler.reset()  # Past a few shapes, it would give up compiling.
     compiled = torch.compile(plain, dynamic=False)
-    memory = case.memory if scale == 1 else None
+    # With few positions, eager torch's logits are gone before it has the weight's gradient.
+    is_wide = shape == SHAPES[1] and case.reduction == "mean"
+    speedup, memory = (1.3, 1.0) if is_wide else (case.eager, case.memory)
     peers = [
-        Peer("eager torch", _step(plain, theirs, trained), case.eager, memory, scale),
+        Peer(
+            "eager torch",
+            _step(plain, theirs, trained),
+            speedup,
+            memory if scale == 1 else None,
+            scale,
+        ),
         Peer("`torch.compile`", _step(compiled, theirs, trained), case.compiled, scale=scale),
     ]
     if shape == SHAPES[0] and case.reduction == "mean":
@@ -110,6 +118,8 @@ def head_row(case: Case, shape: tuple[int, int, int], dtype: torch.dtype) -> Row
         ways = (partial(F.linear_cross_entropy, options=chunking) for chunking in chunkings)
         run = fastest(_step(way, inputs, trained) for way in ways)
         peers.append(Peer("chunked `F.linear_cross_entropy`", run))
+        forward = _step(surescore.linear_cross_entropy, inputs, ())
+        peers.append(Peer("our forward pass", forward, speedup=1 / 3.2, is_rival=False))
     multiply_adds = case.products * len(hidden) * weight.numel()
     return Row(
         f"{case.name}, {_describe(shape, dtype)}",
