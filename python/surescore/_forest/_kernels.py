@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from surescore._base.native import core
-from surescore.logprobs._cpu import borrow
+from surescore.logprobs._cpu import borrow, view
 from surescore.logprobs._matmul import uses_own_product
 
 _DTYPES = (torch.float32, torch.bfloat16, torch.float16)
@@ -39,8 +39,9 @@ def takes(*tensors: Tensor) -> bool:
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    out = input.new_empty(*input.shape[:-1], len(weight))
-    rows, sums = (borrow(x.reshape(-1, x.shape[-1])) for x in (input, out))
+    width, depth = weight.shape
+    out = input.new_empty(*input.shape[:-1], width)
+    rows, sums = view(input).reshape(-1, depth), view(out).reshape(-1, width)
     added = None if bias is None else _dense(bias.float())
     core.multiply(rows, borrow(weight), sums, False, added)
     return out
@@ -48,13 +49,13 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 def activate(name: str, input: Tensor) -> Tensor:
     out = input.new_empty(input.shape)
-    core.activate(name, _dense(input), borrow(out))
+    core.activate(name, _dense(input), view(out))
     return out
 
 
 def rms_norm(input: Tensor, weight: Tensor, epsilon: float) -> Tensor:
     out = input.new_empty(input.shape)
-    core.rms_norm(_dense(input), _dense(weight), epsilon, borrow(out))
+    core.rms_norm(_dense(input), _dense(weight), epsilon, view(out))
     return out
 
 
@@ -72,7 +73,7 @@ def attend(
     q, k, v = (borrow(x if x.stride(3) == 1 else x.contiguous())[0] for x in (query, key, value))
     scale = query.shape[3] ** -0.5 if scale is None else scale
     logits = None if sinks is None else borrow(sinks.float())
-    core.attend(table.numpy(), q, k, v, scale, softcap or 0, logits, borrow(out))
+    core.attend(table.numpy(), q, k, v, scale, softcap or 0, logits, view(out))
     return out
 
 
