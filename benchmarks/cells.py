@@ -1,4 +1,4 @@
-"""The cost of single cells on one thread, behind the estimates in docs/guides/ray.md."""
+"""The cost of single cells on one thread."""
 
 import functools
 import pickle

@@ -1,10 +1,12 @@
 """Every code block in the manual runs, and every link within it leads somewhere.
 
 A page's blocks run in order, in one folder that holds the files they name. Tiny random models
-stand in for the hub's, in folders of the same names.
+stand in for the hub's, in folders of the same names. Without those, a block must print the text
+that follows it.
 """
 
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -17,6 +19,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import surescore
+from manual_files import MODELS
 from surescore.cli import main
 
 ROOT = Path(__file__).parents[2]
@@ -45,10 +48,24 @@ def blocks(page):
     ]
 
 
+def outputs(page):
+    """Map the line of each block to the text that the page shows for it."""
+    if any(name in page.read_text(encoding="utf-8") for name in MODELS):
+        return {}
+    pairs = itertools.pairwise(parse(page))
+    return {a.map[0]: b.content for a, b in pairs if a.info == "python" and b.info == "text"}
+
+
 def anchors(page):
     tokens = parse(page)
     titles = [tokens[i + 1].content for i, one in enumerate(tokens) if one.type == "heading_open"]
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def links(page):
+    parts = [part for token in parse(page) for part in token.children or ()]
+    found = filter(None, (part.attrGet("href") or part.attrGet("src") for part in parts))
+    return [link.partition("#")[::2] for link in found if "://" not in link]
 
 
 def name_of(page):
@@ -78,8 +95,8 @@ def check_lm_eval_run():
 
 @pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=name_of)
 @pytest.mark.usefixtures("among_the_manuals_files")
-def test_blocks_run(page):
-    names = {"__name__": "__main__"}
+def test_blocks_run(page, capsys):
+    names, shown = {"__name__": "__main__"}, outputs(page)
     with contextlib.ExitStack() as stack:
         if page.name == "ray.md":
             stack.enter_context(surescore.RayCluster())  # Its blocks then share one instance.
@@ -90,21 +107,23 @@ def test_blocks_run(page):
             else:
                 for line in block.content.replace("\\\n", "").splitlines():
                     run_command(shlex.split(line, comments=True))
+            printed = capsys.readouterr().out
+            assert printed.split() == shown.get(block.map[0], printed).split()
     if page.name == "from-lm-eval.md":
         check_lm_eval_run()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
-    parts = [part for token in parse(page) for part in token.children or ()]
-    for link in filter(None, (part.attrGet("href") or part.attrGet("src") for part in parts)):
-        if "://" not in link:
-            path, _, anchor = link.partition("#")
-            target = page.parent / path if path else page
-            assert target.exists(), link
-            assert not anchor or anchor in anchors(target), link
+    for path, anchor in links(page):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), (path, anchor)
 
 
-def test_the_readme_lists_every_page():
-    text = PAGES[0].read_text(encoding="utf-8")
-    assert [page.name for page in PAGES[3:] if f"({name_of(page)})" not in text] == []
+def test_links_lead_from_the_readme_to_every_page():
+    reached = [PAGES[0]]
+    for page in reached:
+        targets = {(page.parent / path).resolve() for path, _ in links(page)}
+        reached += targets.intersection(PAGES).difference(reached)
+    assert set(PAGES).difference(reached) == set()

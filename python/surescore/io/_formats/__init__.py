@@ -1,4 +1,4 @@
-"""One file for each harness. docs/guides/reading-files.md gives the versions that were checked."""
+"""One file for each harness. docs/reference/formats.md says what each one reads."""
 
 from surescore.io._formats import (
     _bfcl,
