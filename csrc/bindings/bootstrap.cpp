@@ -80,6 +80,12 @@ void bind_statistics(py::module_& module) {
     const int64_t n = slot.size();
     return auc(index_vector(rank_and_label, n, 2 * n), index_vector(slot, n));
   });
+  module.def("average_precision",
+             [](const Integers& is_positive, const Integers& ends, const Integers& slot) {
+               const int64_t n = slot.size();
+               return average_precision(index_vector(is_positive, n, 2),
+                                        index_vector(ends, ends.size(), n), index_vector(slot, n));
+             });
   module.def("binned_sums", [](const Integers& bin, const Integers& slot, int64_t bins) {
     const int64_t n = bin.size();
     require(bins <= kMostItems, "there are too many bins");
@@ -135,8 +141,9 @@ Integers bound_block_indices(const Design& design, const DrawsTuple& which) {
 Array<double> bound_solutions(const Array<double>& array, uint16_t columns) {
   const Matrix sums = matrix_of(array);
   const int64_t size = columns;
-  require(sums.columns == size * (size + 3) / 2, "the sums do not match the columns");
-  return filled<double>({sums.rows, size},
+  const int64_t width = sums.columns - size * (size + 1) / 2;
+  require(size > 0 && width > 0 && width % size == 0, "the sums do not match the columns");
+  return filled<double>({sums.rows, width},
                         [&](double* out) { solve_normal_equations(sums, size, out); });
 }
 

@@ -16,6 +16,19 @@ struct PieceDraws {
   int64_t count;
 };
 
+// Turns a sum s and a sum of squares q into t |t|, which is s |s| / (a + b q - c s^2). A
+// denominator up to `rounding` is 0.
+struct Studentizer {
+  double a, b, c, rounding;
+};
+
+// Counts the statistics that are at most `high` and at least `low`, and how often this column or an
+// earlier one is as extreme as `bar`. Each sum starts from `offset`.
+struct FourColumns {
+  double offset[4], high[4], low[4], bar[4];
+  int64_t less[4], greater[4], outdone[4];
+};
+
 struct Kernels {
   // Adds to each resample's row of `sums` the rows that it draws from the `size` rows of `table`,
   // which is stored by column, each padded with zeros to a multiple of kColumnPadding. It takes up
@@ -29,6 +42,7 @@ struct Kernels {
   double (*sum)(const double* values, int64_t count);
   double (*dot)(const double* a, const double* b, int64_t count);
   void (*add_multiple)(double factor, const double* values, int64_t count, double* sums);
+  void (*add_floats)(float factor, const float* values, int64_t count, float* sums);
 
   // sums[r][c] += weights[r][i] * panel[i][c] over `count` values of i, for each c below
   // `panel_width`. `rows` is 1 or kProductRows.
@@ -40,6 +54,10 @@ struct Kernels {
   // or 4, and `count` a multiple of 64.
   void (*add_subsets)(const uint64_t* masks, int64_t mask_stride, int64_t n_masks,
                       const double* values, int64_t count, int width, double* sums);
+
+  // `sums` and `squares` are [n_masks, 4], and `greatest` holds each mask's most extreme statistic.
+  void (*count_extremes)(const double* sums, const double* squares, int64_t n_masks, int side,
+                         const Studentizer*, double* greatest, FourColumns&);
 
   int64_t (*count_bits)(const uint64_t* words, int64_t count);
 

@@ -83,7 +83,9 @@ void count_draws(const PieceDraws& draws, int size, double* counts) {
   for (; i < size; ++i) counts[i] = tally.counts[i];
 }
 
-void add_multiple(double factor, const double* values, int64_t count, double* sums) {
+template <class T>
+void add_multiple(T factor, const T* values, int64_t count, T* sums) {
+#pragma GCC unroll 4
   for (int64_t i = 0; i < count; ++i) sums[i] += factor * values[i];
 }
 
@@ -164,6 +166,32 @@ void add_subsets(const uint64_t* masks, int64_t mask_stride, int64_t n_masks, co
                  int64_t count, int width, double* sums) {
   const auto add = width == 1 ? add_subset_rows<1> : add_subset_rows<4>;
   add(masks, mask_stride, n_masks, values, count, sums);
+}
+
+void count_extremes(const double* sums, const double* squares, int64_t n_masks, int side,
+                    const Studentizer* studentizer, double* greatest, FourColumns& columns) {
+  using Four = Cell<4>;
+  const auto larger = [](Four a, Four b) { return a > b ? a : b; };
+  const auto offset = load<Four>(columns.offset), bar = load<Four>(columns.bar);
+  const auto high = load<Four>(columns.high), low = load<Four>(columns.low);
+  const auto [a, b, c, rounding] = studentizer ? *studentizer : Studentizer{};
+  Fixed<int64_t, 4> less = {}, greater = {}, outdone = {};
+  for (int64_t m = 0; m < n_masks; ++m) {
+    Four value = load<Four>(sums + 4 * m) + offset;
+    if (studentizer) {
+      Four variance = a - c * value * value;
+      if (squares) variance += b * load<Four>(squares + 4 * m);
+      value = value * larger(value, -value) / (variance > rounding ? variance : Four{});
+    }
+    less -= value <= high, greater -= value >= low;
+    Four most = side > 0 ? value : side < 0 ? -value : larger(value, -value);
+    most = larger(most, __builtin_shufflevector(most, most, 0, 0, 2, 2));
+    most = larger(most, __builtin_shufflevector(most, most, 0, 1, 1, 1));
+    most = larger(most, greatest[m] - Four{});
+    greatest[m] = most[3];
+    outdone -= most >= bar;
+  }
+  store(columns.less, less), store(columns.greater, greater), store(columns.outdone, outdone);
 }
 
 int64_t count_bits(const uint64_t* words, int64_t count) {
@@ -260,8 +288,9 @@ const surescore::resampling::Kernels&
 surescore::kernels_for<surescore::resampling::Kernels, surescore::simd::kIsa>() {
   using namespace resampling;
   static constexpr Kernels table{
-      sum_draws,       count_draws, sum,         dot,     add_multiple,  kPanelWidth,
-      add_product,     add_subsets, count_bits,  divide,  count_defined, sum_defined,
-      finite_distance, sum_squares, count_below, collect, select_pair};
+      sum_draws,           count_draws, sum,           dot,         add_multiple<double>,
+      add_multiple<float>, kPanelWidth, add_product,   add_subsets, count_extremes,
+      count_bits,          divide,      count_defined, sum_defined, finite_distance,
+      sum_squares,         count_below, collect,       select_pair};
   return table;
 }

@@ -5,8 +5,9 @@
 
 namespace surescore::resampling {
 
-// Each row holds the lower triangle of X'X, row by row, and then X'y, for `size` columns that are
-// about orthonormal. out is [rows, size], and NaN where the columns have become dependent.
+// Each row holds the lower triangle of X'X, row by row, and then X'y for each outcome. X has `size`
+// columns that are about orthonormal. out is [rows, outcomes, size], and NaN where the columns have
+// become dependent.
 void solve_normal_equations(const Matrix& sums, int64_t size, double* out);
 
 }  // namespace surescore::resampling

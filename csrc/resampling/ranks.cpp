@@ -1,4 +1,4 @@
-// Statistics of ranks: AUC, Spearman's rho and Kendall's tau-b.
+// Statistics of ranks: AUC, average precision, Spearman's rho and Kendall's tau-b.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -13,6 +13,18 @@ int64_t count_of(const Indices& ranks) { return std::ranges::max(ranks) + 1; }
 
 void add_by_rank(const Indices& rank, const Indices& slot, const double* weights, double* masses) {
   for (size_t i = 0; i < rank.size(); ++i) masses[rank[i]] += weights[slot[i]];
+}
+
+// totals[i] is the weight of the first i slots. Taking two at a time halves the chain of additions.
+void running_totals(std::span<const int32_t> slots, const double* weights, double* totals) {
+  double total = totals[0] = 0;
+  size_t i = 0;
+  for (; i + 1 < slots.size(); i += 2) {
+    const double first = weights[slots[i]];
+    totals[i + 1] = total + first;
+    totals[i + 2] = total += first + weights[slots[i + 1]];
+  }
+  if (i < slots.size()) totals[i + 1] = total + weights[slots[i]];
 }
 
 // Replaces each rank's mass with its centred midrank, and returns their weighted sum of squares.
@@ -92,6 +104,31 @@ WeightedStatistic auc(Indices rank_and_label, Indices slot) {
               positives += masses[i + 1];
             }
             *out = wins / (positives * negatives);
+          }};
+}
+
+WeightedStatistic average_precision(Indices is_positive, Indices ends, Indices slot) {
+  // Each class has a running total of its own, which a threshold then reads.
+  std::vector<int32_t> positives, negatives;
+  std::vector<std::pair<int32_t, int32_t>> thresholds;
+  int64_t i = 0;
+  for (const int64_t end : ends) {
+    for (; i <= end; ++i) (is_positive[i] ? positives : negatives).push_back(slot[i]);
+    thresholds.emplace_back(positives.size(), negatives.size());
+  }
+  return {count_of(slot), 1, 6 * std::ssize(slot),
+          [=](const double* weights, double* out, std::vector<double>& scratch) {
+            scratch.resize(positives.size() + negatives.size() + 2);
+            double *const hits = scratch.data(), *const misses = hits + positives.size() + 1;
+            running_totals(positives, weights, hits);
+            running_totals(negatives, weights, misses);
+            double total = 0, before = 0;
+            for (const auto& [n_positives, n_negatives] : thresholds) {
+              const double found = hits[n_positives];
+              total += (found - before) * found / (found + misses[n_negatives] + 1e-300);
+              before = found;
+            }
+            *out = total / before;
           }};
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
+#include <mutex>
 #include <vector>
 
 #include "resampling/kernels.h"
@@ -67,41 +69,101 @@ class Masks {
   decltype(RandomKernels::fill) fill_ = kernels<RandomKernels>().fill;
 };
 
+// The subsets of some resamples, which are drawn once and summed over any columns.
+class Batch {
+ public:
+  // Keeps masks out of each other's cache sets.
+  static int64_t stride_for(int64_t rows) {
+    return rows <= 512 ? divide_up(rows, 64) : divide_up(rows, 1024) * 16 + 8;
+  }
+  static int64_t size_for(int64_t rows, int64_t most) {
+    return std::clamp<int64_t>((1 << 20) / stride_for(rows), 8, most);
+  }
+
+  Batch(int64_t rows, std::optional<int64_t> size, const Draws& draws, int64_t begin, int64_t end)
+      : rows_(rows),
+        stride_(stride_for(rows)),
+        count_(end - begin),
+        masks_(count_ * stride_ + 1 + kSlackWords) {
+    Masks source(rows, size);
+    for (int64_t b = 0; b < count_; ++b) source.draw(draws, begin + b, &masks_[b * stride_]);
+  }
+
+  // `sums` becomes [resamples, width], for the columns from `first` on.
+  void sum(const Matrix& values, int64_t first, int width, std::vector<double>& sums) {
+    constexpr int64_t kStripWords = 1024;
+    const int64_t words = divide_up(rows_, 64);
+    const int64_t columns = std::min<int64_t>(width, values.columns - first);
+    strip_.resize(std::min(words, kStripWords) * 64 * width);
+    sums.assign(count_ * width, 0.0);
+    for (int64_t word = 0; word < words; word += kStripWords) {
+      check_interrupt();
+      const int64_t length = 64 * std::min(kStripWords, words - word);
+      const int64_t rows = std::min(length, rows_ - 64 * word);
+      for (int64_t i = 0; i < rows; ++i) {
+        for (int64_t c = 0; c < columns; ++c)
+          strip_[i * width + c] = values(64 * word + i, first + c);
+      }
+      std::fill(strip_.begin() + rows * width, strip_.end(), 0.0);
+      add_subsets_(&masks_[word], stride_, count_, strip_.data(), length, width, sums.data());
+    }
+  }
+
+ private:
+  int64_t rows_, stride_, count_;
+  std::vector<uint64_t> masks_;
+  std::vector<double> strip_;
+  decltype(Kernels::add_subsets) add_subsets_ = kernels<Kernels>().add_subsets;
+};
+
 }  // namespace
 
 void subset_sums(const Matrix& values, std::optional<int64_t> size, const Draws& draws,
                  double* out) {
-  constexpr int64_t kBatchWords = 1 << 20, kStripWords = 1024;
-  const auto add_subsets = kernels<Kernels>().add_subsets;
-  const int64_t words = divide_up(values.rows, 64);
-  const int64_t stride =
-      divide_up(words, 16) * 16 + 8;  // Keeps masks out of each other's cache sets.
   const int width = values.columns == 1 ? 1 : 4;
-  const int64_t batch = std::clamp<int64_t>(kBatchWords / stride, 8, 384);
-  parallel_for(draws.count, batch, [&](int64_t begin, int64_t end) {
-    const int64_t count = end - begin;
-    std::vector<uint64_t> masks(count * stride + kSlackWords);
-    Masks source(values.rows, size);
-    for (int64_t b = 0; b < count; ++b) source.draw(draws, begin + b, &masks[b * stride]);
-    std::vector<double> strip(std::min(words, kStripWords) * 64 * width), sums(count * width);
+  parallel_for(draws.count, Batch::size_for(values.rows, 384), [&](int64_t begin, int64_t end) {
+    Batch batch(values.rows, size, draws, begin, end);
+    std::vector<double> sums;
     for (int64_t first = 0; first < values.columns; first += width) {
       const int64_t columns = std::min<int64_t>(width, values.columns - first);
-      std::ranges::fill(sums, 0.0);
-      for (int64_t word = 0; word < words; word += kStripWords) {
-        check_interrupt();
-        const int64_t length = 64 * std::min(kStripWords, words - word);
-        const int64_t rows = std::min(length, values.rows - 64 * word);
-        for (int64_t c = 0; c < columns; ++c) {
-          for (int64_t i = 0; i < rows; ++i)
-            strip[i * width + c] = values(64 * word + i, first + c);
-        }
-        std::fill(strip.begin() + rows * width, strip.end(), 0.0);
-        add_subsets(&masks[word], stride, count, strip.data(), length, width, sums.data());
-      }
-      for (int64_t b = 0; b < count; ++b) {
-        std::copy_n(&sums[b * width], columns, out + (begin + b) * values.columns + first);
+      batch.sum(values, first, width, sums);
+      for (int64_t b = begin; b < end; ++b) {
+        std::copy_n(&sums[(b - begin) * width], columns, out + b * values.columns + first);
       }
     }
+  });
+}
+
+void count_extreme_subsets(const SubsetTests& tests, std::optional<int64_t> size,
+                           const Draws& draws, int64_t* out) {
+  const auto count_extremes = kernels<Kernels>().count_extremes;
+  const Matrix& values = tests.values;
+  // A large batch repays the tables that are made for every four columns.
+  const int64_t rounds = divide_up(draws.count, num_threads() * Batch::size_for(values.rows, 4096));
+  const int64_t grain = divide_up(draws.count + 1, std::max<int64_t>(rounds, 1) * num_threads());
+  std::fill_n(out, 3 * values.columns, 0);
+  std::mutex merging;
+  parallel_for(draws.count, grain, [&](int64_t begin, int64_t end) {
+    Batch batch(values.rows, size, draws, begin, end);
+    std::vector<double> sums, squares, greatest(end - begin, -INFINITY);
+    std::vector<int64_t> counts(3 * values.columns);
+    for (int64_t first = 0; first < values.columns; first += 4) {
+      const int64_t columns = std::min<int64_t>(4, values.columns - first);
+      batch.sum(values, first, 4, sums);
+      if (tests.squares) batch.sum({tests.squares, values.rows, values.columns}, first, 4, squares);
+      FourColumns four{};
+      for (int64_t c = 0; c < columns; ++c) {
+        four.offset[c] = tests.limits(0, first + c), four.high[c] = tests.limits(1, first + c);
+        four.low[c] = tests.limits(2, first + c), four.bar[c] = tests.limits(3, first + c);
+      }
+      count_extremes(sums.data(), tests.squares ? squares.data() : nullptr, end - begin, tests.side,
+                     tests.studentizer ? &*tests.studentizer : nullptr, greatest.data(), four);
+      std::copy_n(four.less, columns, &counts[first]);
+      std::copy_n(four.greater, columns, &counts[values.columns + first]);
+      std::copy_n(four.outdone, columns, &counts[2 * values.columns + first]);
+    }
+    const std::lock_guard lock(merging);
+    std::transform(counts.begin(), counts.end(), out, out, std::plus{});
   });
 }
 

@@ -27,6 +27,10 @@ WeightedStatistic trimmed_mean(std::vector<double> sorted, Indices slot, double 
 
 // `rank_and_label` is twice the score's rank, plus 1 for a positive.
 WeightedStatistic auc(Indices rank_and_label, Indices slot);
+
+// Items are in falling order of score. `ends` are the last of each tied run that has a positive.
+WeightedStatistic average_precision(Indices is_positive, Indices ends, Indices slot);
+
 WeightedStatistic spearman(Indices x_rank, Indices y_rank, Indices slot);
 
 // Tau-b. Items are in order of x.

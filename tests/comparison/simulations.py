@@ -8,9 +8,9 @@ import numpy as np
 from scipy import stats
 
 from surescore import Metric, Results
-from surescore._inference import Options, estimate_differences, estimate_scores
+from surescore._inference import estimate_differences, estimate_scores
 from surescore._panel import Panel
-from surescore._panel._runs import seed_variances
+from surescore._panel._repeats import seed_variances
 
 ALPHA = 0.05
 FIGURES = ("score", "width", "difference", "false")
@@ -62,10 +62,6 @@ SKEWED = {
 }
 
 
-def seeded(rng):
-    return Options(confidence_level=1 - ALPHA, n_resamples=199, seed=int(rng.integers(2**31)))
-
-
 def make_panel(scores, starts=None, bounds=None):
     ones = np.ones(scores.shape)
     rows = {"model": np.zeros(scores.size, int), "item": np.arange(scores.size)}
@@ -101,13 +97,7 @@ def measure(kind, n, clustered, *, n_batches):
         (first, second), starts = draw(rng, kind, n, clustered)
         score = estimate_scores(make_panel(first, starts), ALPHA)
         null, real = (
-            estimate_differences(
-                make_panel(np.vstack([first, other]), starts),
-                a,
-                a + BATCH,
-                ALPHA,
-                seeded(rng),
-            )
+            estimate_differences(make_panel(np.vstack([first, other]), starts), a, a + BATCH, ALPHA)
             # The weaker model fails a random half of the items, so the difference is truth / 2.
             for other in (second, first * (rng.random(first.shape) < 0.5))
         )
@@ -179,8 +169,7 @@ def measure_design(draw_panel, kind, n, *, n_batches, seed=0):
         panel, truth, other = draw_panel(rng, kind, n)
         score = estimate_scores(panel, ALPHA)
         null, real = (
-            estimate_differences(panel, a, a + shift, ALPHA, seeded(rng))
-            for shift in (BATCH, 2 * BATCH)
+            estimate_differences(panel, a, a + shift, ALPHA) for shift in (BATCH, 2 * BATCH)
         )
         low, high = score.low[a], score.high[a]
         covered = covers(low, high, truth), covers(real.low, real.high, truth - other)

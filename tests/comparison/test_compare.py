@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 from surescore import Battles, InputError, Metric, Results, compare
+from surescore._inference._sign_flips import sign_flip_p_values
 
 
 def table(scores, *, metric=None, **extra):
@@ -68,6 +69,18 @@ def test_duplicates_and_changed_content_are_counted():
     warnings = " ".join(compare(Results(rows)).warnings)
     assert "1 duplicate row" in warnings
     assert "content of 1 item" in warnings
+
+
+@pytest.mark.parametrize(("n_lost", "noise"), [(0, 0), (7, 0), (30, 0), (30, 1e-7)])
+def test_signs_are_flipped_exactly_whatever_the_seed(n_lost, noise):
+    # With noise the sums are too close to tell apart, and count as tied.
+    gaps = np.where(np.arange(80) < n_lost, -1, 1) + np.random.default_rng(0).normal(0, noise, 80)
+    (flipped,) = sign_flip_p_values(gaps[None])
+    exact = stats.binomtest(n_lost, 80).pvalue
+    assert flipped == pytest.approx(exact, rel=0.01, abs=0)
+    results = table({"a": 3.5 + gaps, "b": np.full(80, 3.5)})
+    first, second = (compare(results, rng=seed).benchmarks[0].pairs[0] for seed in (0, 1))
+    assert first.p_value == second.p_value >= 0.99 * flipped
 
 
 def test_variation_between_seeds():

@@ -122,6 +122,21 @@ def test_one_permutation_test_is_bit_identical(statistic, kind, cluster):
     assert (spread.p_value, cluster.n_run) == (local.p_value, 4)
 
 
+@pytest.mark.parametrize(
+    ("statistic", "keep"), [("t", True), ("t", False), (surescore.Regression(), False)]
+)
+def test_max_t_is_identical(statistic, keep, cluster):
+    a, b = np.random.default_rng(0).normal(size=(2, 30, 9))
+    data = (a[:20] + 2 * (np.arange(9) > 6), b) if statistic == "t" else (a[:, :2], b + a[:, :1])
+    options = {"adjustment": "max-t", "keep_distribution": keep, "n_resamples": 350, "rng": 1}
+    local, spread = (
+        surescore.permutation_test(data, statistic, workers=workers, **options)
+        for workers in (None, cluster)
+    )
+    np.testing.assert_array_equal(spread.p_adjusted, local.p_adjusted)
+    assert (local.p_adjusted.min() < 0.05 < local.p_adjusted.max(), cluster.n_run) == (True, 4)
+
+
 def test_a_killed_worker_costs_only_its_cell_and_failures_spare_the_rest(cluster, tmp_path):
     def work(folder, name):
         with Path(folder, name).open("a") as log:

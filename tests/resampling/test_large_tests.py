@@ -1,5 +1,6 @@
 """Exact tests at any size, t statistics, max-T and average precision."""
 
+import itertools
 import math
 
 import numpy as np
@@ -30,14 +31,109 @@ def flipped_tail(values):
         RNG.integers(-2, 4, 300),
         1000 * RNG.choice([-1, 1, 1], 40) + RNG.normal(0, 5, 40),
         np.append(RNG.normal(50, 100, 40), [9000, -9000]),
+        np.append(np.random.default_rng(1).normal(1, 20, 2000), [30_000, -700, 2500]),
+        300 * np.random.default_rng(2).standard_cauchy(150) + 200,
     ],
-    ids=["smooth", "extreme", "lattice", "near a lattice", "outliers"],
+    ids=[
+        "smooth",
+        "extreme",
+        "lattice",
+        "near a lattice",
+        "outliers",
+        "outliers among many",
+        "heavy",
+    ],
 )
 def test_a_sign_flip_is_within_one_percent(values):
     values = np.rint(values).astype(int)
     for sign, alternative in ((1, "greater"), (-1, "less")):
         found = permutation_test((sign * 0.37 * values,), "mean", alternative=alternative, **FLIPS)
         assert found.p_value == pytest.approx(flipped_tail(values), rel=0.01, abs=0)
+
+
+def dealt_tail(strata):
+    """Count the ways to reach each sum, stratum by stratum. Values are whole and not negative."""
+    chances, observed = np.ones(1), sum(a.sum() for a, _ in strata)
+    for a, b in strata:
+        ways = np.zeros((len(a) + 1, a.sum() + b.sum() + 1))
+        ways[0, 0] = 1
+        for value in np.append(a, b):
+            ways[1:, value:] += ways[:-1, : ways.shape[1] - value].copy()
+        chances = np.convolve(chances, ways[-1] / ways[-1].sum())
+    return chances[observed:].sum(), chances[: observed + 1].sum()
+
+
+@pytest.mark.parametrize(
+    ("sizes", "scale", "shift", "outlier", "method"),
+    [
+        ([(60, 70), (80, 50)], 10, 3, 0, "saddlepoint"),
+        ([(3, 4)] * 40 + [(2, 0)], 10, 4, 0, "convolution"),
+        ([(20, 9), (5, 14), (1, 1)], 100, 200, 0, "convolution"),
+        ([(25, 30)], 1000, 300, 30_000, "convolution"),
+        ([(150, 1500)], 2, 0, 300, "convolution"),
+    ],
+)
+def test_two_samples_in_strata_are_within_one_percent(sizes, scale, shift, outlier, method):
+    rng = np.random.default_rng(0)
+    strata = [[np.rint(rng.exponential(scale, n)).astype(int) for n in pair] for pair in sizes]
+    strata = [(a + shift, b) for a, b in strata]
+    strata[0][0][0] += outlier
+    labels = tuple(np.repeat(np.arange(len(sizes)), side) for side in np.transpose(sizes))
+    sides = zip(map(np.concatenate, zip(*strata, strict=True)), labels, strict=True)
+    data = tuple(0.37 * values + math.pi * label for values, label in sides)
+    greater, less = dealt_tail(strata)
+    expected = {"greater": greater, "less": less, "two-sided": min(2 * greater, 2 * less, 1)}
+    for alternative, p_value in expected.items():
+        found = permutation_test(
+            data, "mean_difference", strata=labels, n_resamples=np.inf, alternative=alternative
+        )
+        assert found.p_value == pytest.approx(p_value, rel=0.01, abs=0)
+    assert found.method == method
+
+
+def test_float32_ties_are_ties():
+    values = np.random.default_rng(0).integers(-3, 5, 300)
+    found = permutation_test(((0.1 * values).astype("f"),), "mean", alternative="greater", **FLIPS)
+    assert found.p_value == pytest.approx(flipped_tail(values), rel=0.01)
+
+
+def test_what_cannot_be_held_to_one_percent_is_refused(monkeypatch):
+    rng = np.random.default_rng(0)
+    clusters = (np.repeat(np.arange(30), 1 + np.arange(30) % 2),) * 2
+    data = tuple(rng.normal(size=(2, 45)))
+    with pytest.raises(InputError, match="clusters of different sizes"):
+        permutation_test(data, "mean_difference", clusters=clusters, n_resamples=np.inf)
+    monkeypatch.setattr("surescore.resampling._exact._MOST_WORK", 1e7)
+    with pytest.raises(InputError, match="close to a lattice"):
+        permutation_test((rng.choice([-1, 1], 200) + rng.normal(0, 1e-6, 200),), "mean", **FLIPS)
+
+
+def test_a_few_unequal_clusters_are_listed():
+    values = np.random.default_rng(0).normal(size=36)
+    cluster = np.repeat(np.arange(8), np.arange(1, 9))
+    masks = [np.isin(cluster, first) for first in itertools.combinations(range(8), 5)]
+    gaps = np.array([values[mask].mean() - values[~mask].mean() for mask in masks])
+    data, clusters = (tuple(np.split(one, [15])) for one in (values, cluster))
+    found = permutation_test(data, "mean_difference", clusters=clusters, n_resamples=np.inf)
+    assert np.sort(found.null_distribution) == pytest.approx(np.sort(gaps))
+
+
+@pytest.mark.parametrize("alternative", ["two-sided", "less", "greater"])
+@pytest.mark.parametrize("statistic", ["t", "mean_difference"])
+@pytest.mark.parametrize(
+    ("size", "kind"), [(9, "samples"), (9, "independent"), (70, "independent")]
+)
+def test_counting_in_the_core_is_counting_the_distribution(alternative, statistic, size, kind):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(4, size=(9, 23)) * 0.1, rng.integers(4, size=(size, 23)) * 0.1
+    a[:, :3] += 0.2
+    a[:, 4], b[:, 4], a[0, 5] = 0.7, 0.1, np.nan
+    options = {"permutation_type": kind, "alternative": alternative, "nan_policy": "propagate"}
+    options |= {"adjustment": "max-t" if statistic == "t" else "bh", "n_resamples": 500, "rng": 0}
+    kept, lean = (
+        permutation_test((a, b), statistic, keep_distribution=x, **options) for x in (True, False)
+    )
+    np.testing.assert_array_equal([lean.p_value, lean.p_adjusted], [kept.p_value, kept.p_adjusted])
 
 
 def test_the_logarithm_goes_on_past_a_float():

@@ -1,5 +1,7 @@
 """The Triton resampling kernels, through the public API, against the CPU's draws and exact laws."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -147,6 +149,23 @@ def test_permutations_are_the_cpus(on_gpu, set_constant, data, statistic, option
     ours = surescore.permutation_test(tuple(map(on_gpu, data)), statistic, **options)
     expected = surescore.permutation_test(data, statistic, **options)
     np.testing.assert_allclose(ours.null_distribution.cpu(), expected.null_distribution)
+
+
+@pytest.mark.parametrize(
+    ("size", "options"),
+    [(20, {}), (31, {"keep_distribution": False}), (20, {"permutation_type": "samples"})],
+)
+def test_max_t_is_the_cpus(on_gpu, monkeypatch, size, options):
+    from surescore.resampling import _gpu
+
+    data = X[:20, :3] + [0, 0.5, 2], Y[:size, :3]
+    options = {"adjustment": "max-t", "n_resamples": 19, "rng": SEED, **options}
+    expected = surescore.permutation_test(data, "t", **options)
+    monkeypatch.setattr(_sums, "_LEAST_GPU_ROWS", 0)
+    with mock.patch.object(_gpu, "subset_sums", wraps=_gpu.subset_sums) as kernel:
+        ours = surescore.permutation_test(tuple(map(on_gpu, data)), "t", **options)
+    assert kernel.called
+    np.testing.assert_array_equal(ours.p_adjusted.cpu(), expected.p_adjusted)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from scipy import special
 
 from surescore._base.arrays import Floats, Indices, divide
-from surescore._inference._options import Options
 from surescore._inference._pair_moments import moments_of_all_pairs, suits_all_pairs
 from surescore._inference._scores import (
     Scores,
@@ -19,7 +18,7 @@ from surescore._inference._scores import (
     name_jackknife,
     rare_units,
 )
-from surescore._inference._sign_flips import sign_flip_p_values
+from surescore._inference._sign_flips import least_p_values, sign_flip_p_values
 from surescore._panel import Panel, Scale, overlaps
 from surescore._small_samples import (
     Ratio,
@@ -47,7 +46,6 @@ class Differences:
     p_value: Floats
     method: str
     test: str
-    n_resamples: int = 0
     is_risky: NDArray[np.bool_] | bool = False
     plain: Floats | float = np.inf
     df: Floats | float = np.inf
@@ -66,16 +64,15 @@ class Differences:
         estimate, low, high, p_value, is_risky, plain, df = np.hstack(rows)[:, order]
         method = " or ".join(sorted({one.method for one in found}))
         test = " or ".join(sorted({one.test for one in found}))
-        n_resamples = max(one.n_resamples for one in found)
-        return cls(estimate, low, high, p_value, method, test, n_resamples, is_risky > 0, plain, df)
+        return cls(estimate, low, high, p_value, method, test, is_risky > 0, plain, df)
 
 
 def estimate_differences(
-    panel: Panel, a: Indices, b: Indices, alpha: float, options: Options
+    panel: Panel, a: Indices, b: Indices, alpha: float, *, flips: bool = True
 ) -> Differences:
     """Estimate model `a[i]` less model `b[i]` on the items that both have.
 
-    With no resamples in the `options`, no signs are flipped.
+    A caller that needs only the intervals can spare the `flips` of signs.
     """
     if panel.errors is not None:
         return unpaired_differences(estimate_scores(panel, alpha), a, b, alpha)
@@ -84,14 +81,14 @@ def estimate_differences(
     if len(at := np.flatnonzero(is_binomial)):
         parts.append((at, _binomial_differences(panel, a[at], b[at], scale.span[at], alpha)))
     if len(at := np.flatnonzero(~is_binomial)):
-        parts.append((at, _jackknife_differences(panel, a[at], b[at], scale[at], alpha, options)))
+        parts.append((at, _jackknife_differences(panel, a[at], b[at], scale[at], alpha, flips)))
     return Differences.joined(parts)
 
 
 def _jackknife_differences(
-    panel: Panel, a: Indices, b: Indices, scale: Scale, alpha: float, options: Options
+    panel: Panel, a: Indices, b: Indices, scale: Scale, alpha: float, flips: bool
 ) -> Differences:
-    sums = _summarise_all(panel, a, b, options.n_resamples, options.seed)
+    sums = _summarise_all(panel, a, b, flips)
     spread = Spread(*(sums[name] for name in ("estimate", "variance", "df", "skewness", "n_units")))
     spread = spread.of_outcomes(scale.counts_outcomes)
     is_risky, seed_variance = is_too_skewed(spread, scale) & ~scale.is_bounded, np.zeros(len(a))
@@ -130,13 +127,8 @@ def _jackknife_differences(
     p_value = np.maximum(implied, sums["flipped"])
     low, high = _reach_zero(low, high, p_value > alpha)
     test = "paired sign flip, or the interval's own p-value if that is larger"
-    method, spent = (
-        "paired " + name_jackknife(panel, scale, "Tango"),
-        int(sums["n_resamples"].max()),
-    )
-    return Differences(
-        estimate, low, high, p_value, method, test, spent, is_risky, plain, spread.df
-    )
+    method = "paired " + name_jackknife(panel, scale, "Tango")
+    return Differences(estimate, low, high, p_value, method, test, is_risky, plain, spread.df)
 
 
 def _between_seeds(variance: Floats, df: Floats, a: Indices, b: Indices) -> tuple[Floats, Floats]:
@@ -179,9 +171,7 @@ def _binomial_differences(
     return Differences(span * net, low, high, p_value, "Tango", "exact McNemar", plain=plain)
 
 
-def _summarise_all(
-    panel: Panel, a: Indices, b: Indices, n_resamples: int, seed: int
-) -> dict[str, Any]:
+def _summarise_all(panel: Panel, a: Indices, b: Indices, flips: bool) -> dict[str, Any]:
     sums: dict[str, Any] = {}
     direct = np.arange(len(a))
     if suits_all_pairs(panel, len(a)):
@@ -189,14 +179,14 @@ def _summarise_all(
     step = max(1, _BLOCK_CELLS // panel.totals.shape[1])
     for start in range(0, len(direct), step):
         pairs = direct[start : start + step]
-        for name, values in _summarise(panel, a[pairs], b[pairs], n_resamples, seed).items():
+        for name, values in _summarise(panel, a[pairs], b[pairs], flips).items():
             if name not in sums:
                 sums[name] = np.zeros(len(a))
             sums[name][pairs] = values
     return sums
 
 
-def _summarise(panel: Panel, a: Indices, b: Indices, n_resamples: int, seed: int) -> dict[str, Any]:
+def _summarise(panel: Panel, a: Indices, b: Indices, flips: bool) -> dict[str, Any]:
     """Reduce a block of pairs to a few numbers each."""
     shared = panel.present[a] & panel.present[b]
     grids = [panel.totals[a], panel.weights[a], panel.totals[b], panel.weights[b]]
@@ -212,7 +202,9 @@ def _summarise(panel: Panel, a: Indices, b: Indices, n_resamples: int, seed: int
     weight_a, weight_b = weights_a.sum(axis=1, keepdims=True), weights_b.sum(axis=1, keepdims=True)
     terms = (totals_a - level[:, None] * weights_a) / weight_a
     terms -= (totals_b - level[:, None] * weights_b) / weight_b
-    sums["flipped"], sums["n_resamples"] = sign_flip_p_values(terms, n_resamples, seed)
+    sums["flipped"] = (
+        sign_flip_p_values(terms) if flips else least_p_values(np.count_nonzero(terms, axis=1))
+    )
 
     if panel.scale.counts_outcomes.any():
         sums["changed"] = np.abs(grids[0] / weight_a - grids[2] / weight_b).sum(axis=1)

@@ -28,7 +28,7 @@ class Options:
         resamples: tuple[int, int] = (2, 10**6),
         **own: Any,
     ) -> Self:
-        """`resamples` are the fewest and the most that the study takes."""
+        """Check a caller's options. `resamples` is the range of `n_resamples` that is allowed."""
         fewest, most = resamples
         return cls(
             confidence_level=fraction("confidence_level", confidence_level),
@@ -46,16 +46,19 @@ class Options:
         return float(special.ndtri((1 + self.confidence_level) / 2))
 
     def draws(self, sample: int = 0) -> Draws:
-        """Different samples are drawn independently."""
+        """Return the resamples of a data set. Those with another `sample` number are independent."""
         return Draws(self.seed, sample, 0, self.n_resamples)
 
     def interval(self, estimate: float, resampled: Floats) -> Estimate | None:
-        """Return a percentile interval that holds the estimate, or None if there is none."""
+        """Return one percentile interval, or None if the estimate is not finite."""
         if not np.isfinite(estimate):
             return None
         return Estimate(*self.intervals(np.array([estimate]), resampled[:, None])[0].tolist())
 
     def intervals(self, estimates: Floats, resampled: Floats) -> Floats:
-        """Return the estimate and ends for each column of ``[resamples, columns]``."""
+        """Return a row of estimate, low and high for each column of ``[resamples, columns]``.
+
+        These are percentile intervals, extended where need be to include the estimate.
+        """
         low, high = percentiles(resampled, self.confidence_level)
         return np.column_stack([estimates, np.minimum(low, estimates), np.maximum(high, estimates)])

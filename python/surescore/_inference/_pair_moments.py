@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
 from surescore._base.arrays import Floats, Indices, divide
-from surescore._inference._sign_flips import MANY_UNITS
+from surescore._inference._sign_flips import MANY_UNITS, least_p_values
 from surescore._panel import Panel
 
 _LEAST_KEPT = 1e-3  # Of two models' own sums of squares; below that, their difference cancels.
@@ -55,8 +55,7 @@ def moments_of_all_pairs(panel: Panel, a: Indices, b: Indices) -> tuple[dict[str
         "skewness": divide(third, second**1.5),
         "n_units": np.full(len(a), float(n)),
         "n_items": np.full(len(a), n),
-        "flipped": np.minimum(2.0 ** (1 - n_unequal), 1),
-        "n_resamples": np.zeros(len(a), np.intp),
+        "flipped": least_p_values(n_unequal),
     }
     if panel.scale.counts_outcomes.any():
         sums["changed"] = squareform(pdist(panel.totals, "cityblock"))[a, b] / n

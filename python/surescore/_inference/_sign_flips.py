@@ -2,44 +2,27 @@
 
 import numpy as np
 
-from surescore._base.arrays import Floats, Indices, divide
-from surescore.resampling import permutation_test
+from surescore._base.arrays import Floats, divide
+from surescore.resampling._exact import ChosenSums
 
-# With this many units of comparable size, flipping differs from the t test by less than its own
-# Monte Carlo error.
-MANY_UNITS = 100
-_MOST_VALUES = 2**22  # Of null distributions that are held at once.
+MANY_UNITS = 100  # With this many of comparable size, flipping agrees with the t test.
+_LEAST_WORK, _WORK_PER_UNIT = 1e7, 1e4  # For one pair, in multiply-adds.
 
 
-def sign_flip_p_values(terms: Floats, n_resamples: int, seed: int) -> tuple[Floats, Indices]:
-    """Test whether each row of `terms` sums to zero. Also returns the resamples spent on each.
+def least_p_values(n_nonzero: Floats) -> Floats:
+    """Return the least p-value that flipping could ever reach."""
+    return np.minimum(2.0 ** (1 - n_nonzero), 1)
 
-    Where flipping is needless, or no flip is as extreme as the data, this gives the least p-value
-    that flipping could ever reach, and leaves the tail to the t test.
+
+def sign_flip_p_values(terms: Floats) -> Floats:
+    """Test whether each row of `terms` sums to zero, over every pattern of signs.
+
+    Where flipping is needless, this gives its least p-value, and leaves the rest to the t test.
     """
-    n_nonzero, n_resamples = np.count_nonzero(terms, axis=1), min(n_resamples, _MOST_VALUES)
-    p_values = np.minimum(2.0 ** (1 - n_nonzero), 1)
-    squares = terms**2
+    p_values, squares = least_p_values(np.count_nonzero(terms, axis=1)), terms**2
     is_few = divide(squares.sum(axis=1) ** 2, np.vecdot(squares, squares)) < MANY_UNITS
-    needs_flips = is_few & (n_nonzero > 1)
-    if not n_resamples:
-        return p_values, np.zeros(len(terms), np.intp)
-    # Rows that can be enumerated go apart, or a wider row beside them would cost them exactness.
-    is_exact = n_nonzero <= np.log2(n_resamples)
-    spent = np.zeros(len(terms), np.intp)
-    step = max(1, _MOST_VALUES // n_resamples)
-    kinds = map(np.flatnonzero, (needs_flips & is_exact, needs_flips & ~is_exact))
-    for rows in (kind[i : i + step] for kind in kinds for i in range(0, len(kind), step)):
-        # Largest first: the zeros fall away, and the items' names cannot affect the draws.
-        order = np.argsort(-np.abs(terms[rows]), axis=1, kind="stable")[:, : n_nonzero[rows].max()]
-        result = permutation_test(
-            (np.take_along_axis(terms[rows], order, axis=1).T,),
-            "mean",
-            permutation_type="samples",
-            n_resamples=n_resamples,
-            rng=seed,
-        )
-        is_resolved = result.pvalue > 2.5 / (n_resamples + 1)
-        p_values[rows] = np.where(is_resolved, result.pvalue, p_values[rows])
-        spent[rows] = len(result.null_distribution)
-    return p_values, spent
+    if len(few := terms[is_few]):
+        n_units = terms.shape[1]
+        sums = ChosenSums(few, 1e-12 * np.abs(few).sum(axis=1), np.ones(n_units, bool))
+        p_values[is_few] = sums.p_values_or_bounds(_LEAST_WORK + _WORK_PER_UNIT * n_units)
+    return p_values

@@ -62,7 +62,7 @@ def compare_battles(
         used = pair >= 0
 
         def margins(alpha: float) -> Differences:
-            return _margins(_pack(pair[used], unit[used], outcome[used]), alpha, options)
+            return _margins(_pack(pair[used], unit[used], outcome[used]), alpha)
 
         return a, b, judge_pairs(models, a, b, np.bincount(pair[used]), margins, options, notes)
 
@@ -109,11 +109,11 @@ def _pack(owner: Indices, unit: Indices, outcome: Floats) -> Iterator[_Block]:
         yield owners, wins[cells] * is_used, games[cells] * is_used.astype(float)
 
 
-def _margins(blocks: Iterator[_Block], alpha: float, options: CompareOptions) -> Differences:
+def _margins(blocks: Iterator[_Block], alpha: float) -> Differences:
     """Each pair's first model's share of their battles, less the second's."""
     parts = []
     for owners, wins, games in blocks:
         panel = _panel(np.vstack([wins, np.maximum(games - wins, 0)]), np.vstack([games, games]))
         a = np.arange(len(owners))
-        parts.append((owners, estimate_differences(panel, a, a + len(a), alpha, options)))
+        parts.append((owners, estimate_differences(panel, a, a + len(a), alpha)))
     return Differences.joined(parts)

@@ -105,9 +105,9 @@ def _judge(
         _note_variants(is_matched, notes)
 
     def differences(alpha: float) -> Differences:
-        parts = list(systems.differences(np.flatnonzero(is_matched), a, b, alpha, options))
+        parts = list(systems.differences(np.flatnonzero(is_matched), a, b, alpha))
         if len(at := np.flatnonzero(~is_matched)):
-            parts.append((at, estimate_differences(panel, a[at], b[at], alpha, options)))
+            parts.append((at, estimate_differences(panel, a[at], b[at], alpha)))
         return Differences.joined(parts)
 
     return a, b, judge_pairs(panel.models, a, b, n_shared, differences, options, notes, panel)

@@ -97,7 +97,7 @@ def compare(
     average
         What counts equally in the mean across benchmarks.
     n_resamples
-        The number of resamples, for each test that needs them.
+        The number of resamples, for max-T and for the summaries that need them.
     rng
         The seed of all resampling.
 

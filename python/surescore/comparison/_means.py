@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ from surescore._base.caching import cached_property
 from surescore._base.notes import Notes
 from surescore._inference import (
     Differences,
-    Options,
     SamplingErrors,
     Scores,
     estimate_differences,
@@ -46,13 +45,12 @@ class Part:
         place = {name: index for index, name in enumerate(self.panel.models)}
         return np.array([place[name] for name in models], np.intp)
 
-    def differences(self, a: Indices, b: Indices, alpha: float, options: Options) -> Differences:
+    def differences(self, a: Indices, b: Indices, alpha: float) -> Differences:
         panel, is_paired, found = self.panel, np.zeros(len(a), bool), []
         if panel.errors is None:
             is_paired = overlaps(panel.weights > 0, panel.weights > 0, a, b) > 0
         if len(at := np.flatnonzero(is_paired)):
-            untested = replace(options, n_resamples=0)
-            found.append((at, estimate_differences(panel, a[at], b[at], alpha, untested)))
+            found.append((at, estimate_differences(panel, a[at], b[at], alpha, flips=False)))
         if len(at := np.flatnonzero(~is_paired)):
             scores = estimate_scores(panel, alpha)
             found.append((at, unpaired_differences(scores, a[at], b[at], alpha)))
@@ -83,7 +81,7 @@ class Mean:
     ) -> tuple[Indices, Indices, dict[str, Any]]:
         a, b = choose_pairs(self.models, ranking, options, notes)
         n_items = np.full(len(a), sum(one.result.n_items for one in self.parts))
-        differences = functools.partial(self._differences, a, b, options)
+        differences = functools.partial(self._differences, a, b)
         return a, b, judge_pairs(self.models, a, b, n_items, differences, options, notes)
 
     def scores(self) -> Scores:
@@ -100,9 +98,9 @@ class Mean:
         low, high = np.clip([mean - down, mean + up], *self.limits)
         return Scores(mean, low, high, "")
 
-    def _differences(self, a: Indices, b: Indices, options: Options, alpha: float) -> Differences:
+    def _differences(self, a: Indices, b: Indices, alpha: float) -> Differences:
         found = [
-            one.differences(places[a], places[b], alpha, options)
+            one.differences(places[a], places[b], alpha)
             for one in self.parts
             for places in [one.places(self.models)]
         ]

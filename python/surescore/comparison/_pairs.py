@@ -97,7 +97,7 @@ def judge_pairs(
         "pair_method": found.method,
         "test": found.test,
         "adjustment": adjustment,
-        "n_resamples": options.n_resamples if adjustment == "max-t" else found.n_resamples,
+        "n_resamples": options.n_resamples if adjustment == "max-t" else 0,
     }
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from surescore._base.arrays import Indices
-from surescore._inference import Differences, Options, estimate_differences
+from surescore._inference import Differences, estimate_differences
 from surescore._panel import (
     Panel,
     encode,
@@ -69,14 +69,14 @@ class Systems:
         return np.asarray(overlaps(has_weight, has_weight, first, second) > 0)
 
     def differences(
-        self, at: Indices, a: Indices, b: Indices, alpha: float, options: Options
+        self, at: Indices, a: Indices, b: Indices, alpha: float
     ) -> Iterator[tuple[Indices, Differences]]:
         """Compare the pairs `at` on just the items and variants that both models have."""
         step = max(1, _BLOCK_CELLS // self.panel.totals.shape[1])
         for pairs in (at[start : start + step] for start in range(0, len(at), step)):
             first = 2 * np.arange(len(pairs))
             panel = self._paired(a[pairs], b[pairs])
-            yield pairs, estimate_differences(panel, first, first + 1, alpha, options)
+            yield pairs, estimate_differences(panel, first, first + 1, alpha)
 
     def _shared(
         self, present: NDArray[np.bool_], a: int, b: int

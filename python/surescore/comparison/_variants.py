@@ -89,7 +89,7 @@ def _gain(panel: Panel, options: CompareOptions) -> dict[str, Any]:
     """
     count, merit = len(panel.means) - 1, panel.sign * panel.means[:-1]
     extremes = np.array([merit.argmax(), merit.argmin()])
-    found = estimate_differences(panel, extremes, np.full(2, count), options.alpha / count, options)
+    found = estimate_differences(panel, extremes, np.full(2, count), options.alpha / count)
     sums = np.array([panel.sum_clusters(panel.totals), panel.sum_clusters(panel.weights)])
     generator, held_out = np.random.default_rng(options.seed), np.zeros(2)
     for _ in range(_REPEATS):
@@ -123,7 +123,7 @@ def _rank_flips(
         first, second = systems.row_of[a, variant], systems.row_of[b, variant]
         one_sided = np.ones(len(a))
         if len(at := np.flatnonzero(systems.can_pair(first, second))):
-            gap = estimate_differences(panel, first[at], second[at], options.alpha, options)
+            gap = estimate_differences(panel, first[at], second[at], options.alpha)
             one_sided[at] = np.where(sign * gap.estimate > 0, gap.p_value / 2, 1)
         p_values = np.maximum(p_values, np.clip(n_variants * one_sided, LEAST_P_VALUE, 1))
     if not len(a):

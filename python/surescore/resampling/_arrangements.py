@@ -85,6 +85,19 @@ class Swaps(Arrangement):
         return items
 
 
+class Residuals(Swaps):
+    """The residuals of a regression change sign, cluster by cluster."""
+
+    def __init__(self, samples: Samples, clusters: Any, strata: Any) -> None:
+        if strata is not None:
+            raise InputError("a test of Regression takes no strata; make them columns of x")
+        super().__init__(samples, clusters, None, 1)
+        if self.n_units < 2:
+            raise InputError("clusters has one distinct label, but a test needs at least two")
+        units = "items" if self.cluster is None else "clusters"
+        self.description = f"the signs of the residuals of {self.n_units:,} {units}"
+
+
 class Pairings(Arrangement):
     """Each sample is shuffled on its own, within strata."""
 

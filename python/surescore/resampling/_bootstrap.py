@@ -172,11 +172,19 @@ def bootstrap(
         found = job.run_by_columns(
             lambda part: [table[:, part] for table in tables], spoiled, tables[0].shape[1]
         )
+    elif compiled:  # A regression, whose outcomes can go some at a time.
+        tables = samples.columns()
+        found = job.run_by_columns(
+            lambda part: [one[:, part] if i % 2 else one for i, one in enumerate(tables)],
+            None,
+            tables[1].shape[1],
+            tables[0].shape[1],
+        )
     elif own and shape and shape == samples.shape and not function.takes_axis:
         rows = [array.reshape(-1, array.shape[-1]) for array in samples.arrays]
         found = job.run_by_columns(lambda part: [one[part] for one in rows], None, len(rows[0]))
     else:
-        found = job.run(samples.arrays if own else samples.columns(), None, own)
+        found = job.run(samples.arrays, None, own)
     if samples.spoiled is None and np.isnan(found.estimate).any():
         messages.append("The statistic is NaN on the data itself, so it has no interval.")
 

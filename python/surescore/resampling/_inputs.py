@@ -49,7 +49,10 @@ class Inputs:
 
     def prepare(self, block: int, nan_policy: str) -> _samples.Samples:
         def prepared(policy: str) -> _samples.Samples:
-            return _samples.prepare(self.given, axis=self.axis, block=block, nan_policy=policy)
+            expands = self.compiled is None or self.compiled.by_column
+            return _samples.prepare(
+                self.given, axis=self.axis, block=block, nan_policy=policy, expands=expands
+            )
 
         if self.compiled is not None or nan_policy is not RAISE_UNLESS_HANDLED:
             samples = prepared(nan_policy)

@@ -36,15 +36,21 @@ class Job:
     groups_jackknife: bool = False  # Set once it has run.
 
     def run_by_columns(
-        self, columns: Callable[[slice], Sequence[Values]], spoiled: Values | None, count: int
+        self,
+        columns: Callable[[slice], Sequence[Values]],
+        spoiled: Values | None,
+        count: int,
+        each: int = 1,
     ) -> Intervals:
-        """For a statistic that has one output for each of `count` columns, from that one alone."""
+        """For outputs of shape ``[each, count]``, where each of `count` columns gives its own."""
         size = self.draws.size
         step = max(batch_size(size), min(_LEAST_COLUMNS, 16 * batch_size(size)))
+        if each > 1:  # Every output has a term for each item, which the data itself does not hold.
+            step = max(min(step, 4 * batch_size(self.designs[0].n_items)) // each, 1)
         if count <= step or self.earlier or is_gpu(self.designs[0].device):
             return self.run(columns(slice(None)), spoiled)
         if self.keep:
-            _options.check_result_size(size, count)
+            _options.check_result_size(size, each * count)
         self.designs = [replace(design, shared=True) for design in self.designs]
         joined: list[Any] = []
         is_lost = np.zeros(size, bool)
@@ -52,12 +58,15 @@ class Job:
             part = slice(start, start + step)
             *arrays, lost = self.run(columns(part), None if spoiled is None else spoiled[part])
             joined = joined or [
-                None if one is None else np.empty((count, *one.shape[1:]), one.dtype)
+                None if one is None else np.empty((each * count, *one.shape[1:]), one.dtype)
                 for one in arrays
             ]
             for whole, one in zip(joined, arrays, strict=True):
                 if one is not None:
-                    whole[part] = one
+                    rest = one.shape[1:]
+                    whole.reshape(each, count, *rest)[:, part] = one.reshape(
+                        each, len(one) // each, *rest
+                    )
             if lost is not None:
                 is_lost |= lost
         return Intervals._make([*joined, is_lost])

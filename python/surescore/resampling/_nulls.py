@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from surescore._base.arrays import Floats, Integers, Values
+from surescore._base.arrays import Floats, Integers, Values, divide
 from surescore._base.errors import InputError
 from surescore.resampling import _labels, _sums
 from surescore.resampling._arrangements import Arrangement, Pairings, Partitions, Swaps
 from surescore.resampling._callables import Vectorized
 from surescore.resampling._draws import Draws, batch_size
-from surescore.resampling._exact import Choice
+from surescore.resampling._exact import ChosenSums
 from surescore.resampling._samples import Samples
 from surescore.resampling._shuffles import Shuffles
 from surescore.resampling._statistics import (
@@ -37,6 +37,8 @@ class Null(ABC):
     observed: Floats
     shape: tuple[int, ...]
     count: float  # Of distinct arrangements.
+    cautions: Sequence[str] = ()
+    unit: Floats | float = 1.0  # What puts the outputs on one scale, for max-T.
 
     @abstractmethod
     def sample(self, draws: Draws) -> Floats: ...
@@ -48,8 +50,16 @@ class Null(ABC):
     def tolerance(self, distribution: Floats) -> Floats:
         """Return how far apart rounding may leave two equal values, even if both are near 0."""
 
-    def as_sum(self) -> tuple[Choice, Floats] | None:
-        """If the statistic rises with a sum of chosen units, return the choice and their values."""
+    def as_sum(self) -> ChosenSums | None:
+        """Return the sums of chosen units that the statistic rises with, if there are any."""
+        return None
+
+    def least_p_values(self, side: int) -> Floats:
+        """Return those of a second test, where the arrangements alone can reject too often."""
+        return np.zeros(len(self.observed))
+
+    def as_subsets(self) -> _sums.Subsets | None:
+        """Return the statistic in a form that the core can count without storing, if it has one."""
         return None
 
 
@@ -93,7 +103,7 @@ def _precision(arrays: Sequence[Values]) -> float:
 
 def _sum_tolerance(terms: Floats, inputs: Sequence[Floats], precision: float) -> Floats:
     """Bound the rounding in a signed sum of `terms`, and in the data behind them."""
-    stored = np.sqrt(sum((values**2).sum(axis=0) for values in inputs))
+    stored = np.sqrt(sum(np.einsum("ij,ij->j", values, values) for values in inputs))
     return np.asarray(32 * _EPSILON * np.abs(terms).sum(axis=0) + 2 * precision * stored)
 
 
@@ -102,7 +112,8 @@ class _SignFlips(Null):
         differences = tables[0] if len(tables) == 1 else tables[0] - tables[1]
         # Equal pairs differ by exactly 0 whatever their size, so they bring no rounding.
         inexact = [np.where(differences == 0, 0, table) for table in tables]
-        self._tolerance = _sum_tolerance(differences, inexact, precision) / swaps.n_items
+        self._rounding = _sum_tolerance(differences, inexact, precision)
+        self._tolerance = self._rounding / swaps.n_items
         if swaps.cluster is not None:
             differences = _labels.sum_by(swaps.cluster, differences)
         self._sums, self._n_items, self._device = differences, swaps.n_items, device
@@ -114,13 +125,17 @@ class _SignFlips(Null):
         return self._with_flipped(_sums.subset_sums(self._sums, None, draws, self._device))
 
     def list_all(self) -> Floats:
-        return self._with_flipped(_all_subset_sums(self._sums))
+        return self._with_flipped(all_subset_sums(self._sums))
 
     def tolerance(self, distribution: Floats) -> Floats:
         return self._tolerance
 
-    def as_sum(self) -> tuple[Choice, Floats]:
-        return Choice(np.ones(len(self._sums), bool)), self._sums.T
+    def as_sum(self) -> ChosenSums:
+        return ChosenSums(self._sums.T, self._rounding / 2, np.ones(len(self._sums), bool))
+
+    def as_subsets(self) -> _sums.Subsets:
+        factor, offset = -2 / self._n_items, self._total / self._n_items
+        return _sums.Subsets(self._sums, None, factor, offset, self._tolerance, self._device)
 
     def _with_flipped(self, flipped: Floats) -> Floats:
         return np.asarray((self._total - 2 * flipped) / self._n_items)
@@ -132,9 +147,21 @@ class _PairedT(_SignFlips):
     def __init__(self, tables: list[Floats], precision: float, swaps: Swaps, device: Any) -> None:
         super().__init__(tables, precision, swaps, device)
         self._length = np.sqrt(len(self._sums) * (self._sums**2).sum(axis=0))
-        reach = self._with_flipped(-self._tolerance * self._n_items / 2 * np.sign(self._total))
+        reach = self._with_flipped(-np.copysign(self._rounding / 2, self._total))
         self.observed = self._with_flipped(np.zeros_like(self._total))
         self._tolerance = _gap(reach, self.observed)
+
+    def as_subsets(self) -> _sums.Subsets:
+        factor, share = divide(1.0, self._length), 1 / max(len(self._sums) - 1, 1)
+        return (
+            super()
+            .as_subsets()
+            ._replace(
+                factor=-2 * factor,
+                offset=self._total * factor,
+                studentizer=(share, 0, share, 1e-14),
+            )
+        )
 
     def _with_flipped(self, flipped: Floats) -> Floats:
         with np.errstate(all="ignore"):
@@ -177,7 +204,7 @@ class _SwappedSums(Null):
 
     def list_all(self) -> Floats:
         few = batch_size(self._moves.shape[1]).bit_length() - 1
-        first, rest = _all_subset_sums(self._moves[:few]), _all_subset_sums(self._moves[few:])
+        first, rest = all_subset_sums(self._moves[:few]), all_subset_sums(self._moves[few:])
         return self._on(first + moved for moved in rest)
 
     def tolerance(self, distribution: Floats) -> Floats:
@@ -196,10 +223,20 @@ class _SwappedSums(Null):
         return np.concatenate([np.subtract(*self._sides(moved)) for moved in batches])
 
 
-def _all_subset_sums(rows: Floats) -> Floats:
+def all_subset_sums(rows: Floats) -> Floats:
     sums = np.zeros((1, rows.shape[1]))
     for row in rows:
         sums = np.concatenate([sums, sums + row])
+    return sums
+
+
+def _subset_sums_of_size(rows: Floats, size: int) -> Floats:
+    if 2 * size > len(rows):
+        return np.asarray(rows.sum(axis=0) - _subset_sums_of_size(rows, len(rows) - size))
+    sums = np.zeros((1, rows.shape[1]))
+    for taken in range(size):  # Subsets are in order of their last row, so those before i lead.
+        last = range(taken, len(rows) - size + taken + 1)
+        sums = np.concatenate([sums[: math.comb(i, taken)] + rows[i] for i in last])
     return sums
 
 
@@ -219,7 +256,8 @@ class _TwoMeans(Null):
         values = np.concatenate(tables)
         values -= values.mean(axis=0)
         scale = 1 / len(tables[0]) + 1 / len(tables[1])
-        self._tolerance = _sum_tolerance(values, tables, precision) * scale
+        self._rounding = _sum_tolerance(values, tables, precision)
+        self._tolerance = self._rounding * scale
         self._total = values.sum(axis=0)
         if pool.cluster is not None:
             values = _labels.sum_by(pool.cluster, np.column_stack([values, np.ones(len(values))]))
@@ -238,23 +276,29 @@ class _TwoMeans(Null):
         return self._difference(sums)
 
     def list_all(self) -> Floats:
-        batches = self._pool.shuffles.list_all(batch_size(self._values.size))
-        sums = [self._values[orders[:, : self._pool.sizes[0]]].sum(axis=1) for orders in batches]
-        return self._difference(np.concatenate(sums))
+        pool, sums = self._pool, np.zeros((1, self._values.shape[1]))
+        for units in _labels.group_members(pool.stratum):
+            own = _subset_sums_of_size(self._values[units], np.sum(pool.role[units] == 0))
+            sums = (sums[:, None] + own).reshape(-1, own.shape[1])
+        return self._difference(sums)
 
     def tolerance(self, distribution: Floats) -> Floats:
         return self._tolerance
 
-    def as_sum(self) -> tuple[Choice, Floats] | None:
+    def as_sum(self) -> ChosenSums | None:
         pool, width = self._pool, len(self.observed)
         if pool.cluster is not None and np.ptp(self._values[:, -1]):
             return None
-        # A stratum that lies wholly in one sample has nothing to exchange.
-        mixed = np.intersect1d(*(pool.stratum[pool.role == role] for role in (0, 1)))
-        units = np.flatnonzero(np.isin(pool.stratum, mixed))
-        units = units[np.argsort(pool.stratum[units], kind="stable")]
-        starts = np.unique(pool.stratum[units], return_index=True)[1]
-        return Choice(pool.role[units] == 0, starts), self._values[units, :width].T
+        order, strata = pool.shuffles.order, pool.shuffles.offsets
+        values = self._values[order if len(strata) > 2 else slice(None), :width]
+        return ChosenSums(values.T, self._rounding, pool.role[order] == 0, strata)
+
+    def as_subsets(self) -> _sums.Subsets | None:
+        pool, a, b = self._pool, self._n_first, self._pool.n_items - self._n_first
+        if pool.cluster is not None or pool.stratum.any():
+            return None
+        factor, offset = 1 / a + 1 / b, -self._total / b
+        return _sums.Subsets(self._values, a, factor, offset, self._tolerance, self._device)
 
     def _difference(self, sums: Floats) -> Floats:
         width = len(self._total)
@@ -270,17 +314,34 @@ class _WelchT(_TwoMeans):
         self, tables: list[Floats], precision: float, pool: Partitions, device: Any
     ) -> None:
         pooled = np.concatenate(tables)
-        spread = np.where(np.ptp(pooled, axis=0) > 0, pooled.std(axis=0), np.inf)
-        scaled = [(table - pooled.mean(axis=0)) / spread for table in tables]
+        least, most = pooled.min(axis=0), pooled.max(axis=0)
+        pooled -= pooled.mean(axis=0)
+        spread = np.sqrt(np.einsum("ij,ij->j", pooled, pooled) / len(pooled))
+        self._is_flat = (least == most) | (spread == 0)
+        spread[self._is_flat] = np.inf
+        pooled /= spread
         self._is_even = pool.cluster is None and len(tables[0]) == len(tables[1])
-        self._is_flat = np.isinf(spread)
-        terms = scaled if self._is_even else [np.hstack([one, one**2]) for one in scaled]
-        super().__init__(terms, precision, pool, device)
-        noise = 100 * precision * (1 + np.abs(pooled).max(axis=0) / spread)
-        self._tolerance = np.nan_to_num(noise * (1 + self.observed**2), posinf=0)
+        terms = pooled if self._is_even else np.hstack([pooled, pooled**2])
+        super().__init__(np.split(terms, [len(tables[0])]), precision, pool, device)
+        noise = precision * (1 + np.maximum(most, -least) / spread)
+        self._rounding = self._rounding[: len(noise)] + 2 * noise * math.sqrt(len(pooled))
+        self._tolerance = np.nan_to_num(100 * noise * (1 + self.observed**2), posinf=0)
 
-    def as_sum(self) -> tuple[Choice, Floats] | None:
+    def as_sum(self) -> ChosenSums | None:
         return super().as_sum() if self._is_even else None
+
+    def as_subsets(self) -> _sums.Subsets | None:
+        if (subsets := super().as_subsets()) is None:
+            return None
+        width, a, b = len(self._is_flat), self._n_first, self._pool.n_items - self._n_first
+        first, second = 1 / (a * (a - 1)), 1 / (b * (b - 1))
+        of_sum = (first / a + second / b) / (1 / a + 1 / b) ** 2
+        return subsets._replace(
+            values=self._values[:, :width],
+            squares=None if self._is_even else self._values[:, width:],
+            offset=np.zeros(width),
+            studentizer=(a * first + b * second, first - second, of_sum, 1e-14),
+        )
 
     def _difference(self, sums: Floats) -> Floats:
         """Each pooled column has a mean of 0, and a mean square of 1 that was taken off."""
@@ -335,14 +396,15 @@ class _Products(Null):
     def tolerance(self, distribution: Floats) -> Floats:
         return np.full_like(self.observed, 100 * _EPSILON + self._precision)
 
-    def as_sum(self) -> tuple[Choice, Floats] | None:
+    def as_sum(self) -> ChosenSums | None:
         """A shuffle of two classes chooses which items are in the higher one."""
         x, order = self._x[self._shuffles.order], self._shuffles.order
         chosen = x[:, 0] > x[:, 0].min()
         is_one_labelling = (x == x[:, :1]).all() and len(np.unique(x[:, 0])) == 2
-        if not is_one_labelling or len(self._shuffles.offsets) > 2:
+        if not is_one_labelling:
             return None
-        return Choice(chosen, np.zeros(1, np.int64)), self._y[order].T
+        rounding = self.tolerance(self._y) * self._scale / np.ptp(x[:, 0])
+        return ChosenSums(self._y[order].T, rounding, chosen, self._shuffles.offsets)
 
 
 def _midranks(values: Floats) -> Floats:

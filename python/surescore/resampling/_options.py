@@ -3,6 +3,7 @@
 from surescore._base.checks import choice, whole_number
 from surescore._base.errors import InputError
 
+SIDES = {"two-sided": 0, "less": -1, "greater": 1}
 MOST_RESAMPLES = 10**9
 MOST_RESULTS = 2**31  # Resamples times outputs: 16 GiB of float64.
 
@@ -12,7 +13,7 @@ def check_resamples(n_resamples: float, *, low: int = 1) -> int:
 
 
 def check_alternative(alternative: str) -> str:
-    return choice("alternative", alternative, ("two-sided", "less", "greater"), any_case=True)
+    return choice("alternative", alternative, tuple(SIDES), any_case=True)
 
 
 def check_result_size(n_resamples: int, outputs: int) -> None:

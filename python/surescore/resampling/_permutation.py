@@ -3,26 +3,28 @@
 import contextlib
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from surescore._base.arrays import Floats
+from surescore._base.arrays import Floats, Integers
+from surescore._base.caching import cached_property
 from surescore._base.checks import Rng, choice, flag, seed_from
 from surescore._base.errors import InputError
 from surescore.resampling import _options
 from surescore.resampling._adjust import adjust_p_values
-from surescore.resampling._arrangements import Arrangement, Pairings, Partitions, Swaps
+from surescore.resampling._arrangements import Arrangement, Pairings, Partitions, Residuals, Swaps
 from surescore.resampling._callables import Vectorized
-from surescore.resampling._draws import Draws, batch_size
+from surescore.resampling._draws import Draws
 from surescore.resampling._inputs import RAISE_UNLESS_HANDLED, Inputs
 from surescore.resampling._nulls import Null, null_for
 from surescore.resampling._results import PermutationTestResult, announce
 from surescore.resampling._samples import Samples, split
 from surescore.resampling._spread import check_on_host
-from surescore.resampling._statistics import Compiled, Statistic
+from surescore.resampling._statistics import Compiled, LeastSquares, Statistic
 from surescore.resampling._tallies import Tally
+from surescore.resampling._wild import WildT
 from surescore.resampling._workers import Arrays, Workers, check_workers, spread
 
 _TYPES = ("independent", "samples", "pairings")
@@ -57,15 +59,17 @@ def permutation_test(
     statistic
         Anything that `bootstrap` takes, or ``"t"``, which is Welch's for independent samples and
         else the paired one. To compare two systems on a statistic of several columns, wrap it in
-        `Difference`.
+        `Difference`. `Regression` tests each of its coefficients, as its own docstring describes.
     permutation_type
         ``"independent"`` deals the pooled items out again. ``"samples"`` swaps the values within
         each pair, or flips the signs of one sample, and is the test for two models on the same
         items. ``"pairings"`` shuffles each sample, to test an association.
     n_resamples
         If there are no more distinct arrangements than this, all are counted and the test is
-        exact. ``np.inf`` asks for that. For a statistic that is a sum, it works at any size: the
-        p-value is then computed, to within 1%.
+        exact. ``np.inf`` asks for that. It works at any size for means and their differences,
+        the paired ``"t"``, Welch's on samples of one size, and ``"auc"`` or a correlation with two
+        classes. The p-value is then computed to within 1%, and needs no seed. Independent samples
+        in clusters need those to be of one size.
     alternative
         ``"two-sided"``, ``"less"`` or ``"greater"``. A two-sided p-value is twice the smaller
         one-sided one.
@@ -79,9 +83,12 @@ def permutation_test(
     strata
         A label for each item, so that items move only within their stratum.
     adjustment
-        How `p_adjusted` allows for the columns: ``"holm"``, ``"bh"``, or for ``"t"``, ``"max-t"``.
+        How `p_adjusted` allows for the columns: ``"holm"``, ``"bh"``, or for ``"t"`` and
+        `Regression`, ``"max-t"``. The first two need p-values far below 1 / columns, so pass them
+        ``n_resamples=np.inf`` if the columns are many.
     keep_distribution
-        Pass False to return no null distribution. Memory then does not grow with the resamples.
+        Pass False to return no null distribution. Memory then does not grow with the resamples,
+        and a test of many columns is many times faster.
     nan_policy, vectorized, batch, random_state
         As in `bootstrap`.
     workers
@@ -108,17 +115,23 @@ def permutation_test(
     keep, is_t = flag("keep_distribution", keep_distribution), _is_t(statistic)
     if adjustment is not None:
         adjustment = choice("adjustment", adjustment, ("holm", "bh", "max-t"), any_case=True)
-    if adjustment == "max-t" and not is_t:
-        raise InputError("adjustment='max-t' needs the statistic 't', which has one scale")
     if is_t:
         if kind == "pairings":
             raise InputError("'t' compares means, so it takes no permutation_type='pairings'")
         statistic = "mean" if len(split(data, axis)) == 1 else "mean_difference"
     inputs = Inputs.of(data, statistic, axis, vectorized, batch)
     compiled, function, block = inputs.compiled, inputs.function, inputs.block
-    samples = inputs.prepare(block if kind == "independent" else len(inputs.given), nan_policy)
+    is_wild = kind == "independent" and isinstance(compiled, LeastSquares)
+    if adjustment == "max-t" and not (is_t or is_wild):
+        raise InputError(
+            "adjustment='max-t' needs the statistic 't' or Regression, whose tests have one scale"
+        )
+    is_paired = is_wild or kind != "independent"
+    samples = inputs.prepare(len(inputs.given) if is_paired else block, nan_policy)
     arrangement: Arrangement
-    if kind == "samples":
+    if is_wild:
+        arrangement = Residuals(samples, clusters, strata)
+    elif kind == "samples":
         if compiled is not None and not compiled.swappable:
             raise InputError(
                 f"permutation_type='samples' would swap the {' and '.join(compiled.arguments)} "
@@ -135,54 +148,33 @@ def permutation_test(
     else:
         arrangement = Partitions(samples, clusters, strata, block)
 
-    null = null_for(compiled, function, samples, arrangement, is_t=is_t)
-    width, spoiled = len(null.observed), samples.spoiled if compiled is not None else None
-    if spoiled is not None:
-        null.observed[spoiled.ravel()] = np.nan
-    is_large = n_resamples == math.inf and null.count * width > _MOST_LISTED
-    summed = null.as_sum() if is_large and adjustment != "max-t" else None
-    exact = null.count <= n_resamples
-    tally = Tally(null, alternative, is_exact=exact, steps_down=adjustment == "max-t")
-
-    def drawn(draws: Draws) -> Floats:
-        if exact:
-            return null.list_all()
-        if workers is None:
-            return null.sample(draws)
-        check_on_host(samples.device)
-        shared = compiled, function, replace(samples, template=None), arrangement, is_t
-        return spread(workers, _sample, draws, *shared)["null"]
-
-    distribution, count = None, 0
-    if summed is not None:
-        logs, methods = summed[0].log_p_values(summed[1], alternative)
+    steps_down = adjustment == "max-t"
+    test = _Test(compiled, function, samples, arrangement, is_t, alternative, steps_down)
+    null, distribution, adjusted, count, lost = test.null, None, None, 0, 0
+    is_large = n_resamples == math.inf and null.count * len(null.observed) > _MOST_LISTED
+    if is_large and not steps_down and (summed := null.as_sum()):
+        logs, method = summed.log_p_values(alternative)
         logs[np.isnan(null.observed)] = np.nan
-        method, p_values = (
-            " or ".join(sorted(methods)) or "exact",
-            np.maximum(np.exp(logs), np.finfo(float).tiny),
-        )
+        p_values = np.maximum(np.exp(logs), np.finfo(float).tiny)
     elif min(null.count, n_resamples) > _options.MOST_RESAMPLES:
         raise InputError(
-            f"an exact test would need more than {_options.MOST_RESAMPLES:,} arrangements, and "
-            "only a sum, without max-T, can do without them; give n_resamples a finite value"
+            f"an exact test would need more than {_options.MOST_RESAMPLES:,} arrangements. Only a "
+            "statistic that rises with one sum can do without them, which rules out max-T, 't' on "
+            "samples of different sizes, and independent samples in clusters of different sizes. "
+            "Give n_resamples a finite value"
         )
     else:
-        count, method = int(min(null.count, n_resamples)), "exact" if exact else "Monte Carlo"
-        step = count if keep or exact else batch_size(width) * (1 if workers is None else 64)
-        _options.check_result_size(min(step, count), width)
-        for draws in Draws(seed, 0, 0, count).batches(step):
-            distribution = drawn(draws)
-            if spoiled is not None:
-                distribution[:, spoiled.ravel()] = np.nan
-            tally.add(distribution)
-        p_values = tally.p_values()
+        is_exact, count = null.count <= n_resamples, int(min(null.count, n_resamples))
+        method = "exact" if is_exact else "Monte Carlo"
+        counts, distribution = test.run(Draws(seed, 0, 0, count), workers, is_exact, keep)
+        lost = count - counts[3].min(where=~np.isnan(null.observed), initial=count)
+        # Counting the observed one keeps a Monte Carlo p-value valid (Phipson and Smyth, 2010).
+        counts += not is_exact
+        p_values = test.tally.p_values(counts)
         logs = np.log(p_values)
-    adjusted = None
-    if adjustment is not None:
-        is_max_t = adjustment == "max-t"
-        adjusted = (
-            tally.max_t_p_values() if is_max_t else adjust_p_values(p_values, method=adjustment)
-        )
+        adjusted = test.tally.max_t_p_values(counts) if steps_down else None
+    if adjustment is not None and not steps_down:
+        adjusted = adjust_p_values(p_values, method=adjustment)
 
     def export(values: Floats | None) -> Any:
         return (
@@ -191,14 +183,14 @@ def permutation_test(
             else samples.export(values.reshape(values.shape[:-1] + null.shape))
         )
 
-    messages = samples.warnings
+    messages = [*samples.warnings, *null.cautions]
     if kind != "pairings" and _mixes_columns(inputs, samples, null):
         messages.append(
             f"This test exchanges values among all {len(samples.arrays)} samples. If they are "
             "different columns of two systems, its p-value is wrong: use Difference, which "
             "exchanges whole items."
         )
-    if lost := tally.n_lost:
+    if lost:
         messages.append(f"Arrangements left out because the statistic is NaN on them: {lost:,}.")
     if samples.spoiled is None and np.isnan(null.observed).any():
         messages.append("The statistic is NaN on the data itself, so it has no p-value.")
@@ -223,15 +215,60 @@ def _is_t(statistic: Any) -> bool:
     return isinstance(statistic, str) and statistic.lower() == "t"
 
 
-def _sample(
-    compiled: Compiled | None,
-    function: Vectorized,
-    samples: Samples,
-    arrangement: Arrangement,
-    is_t: bool,
-    draws: Draws,
-) -> Arrays:
-    return {"null": null_for(compiled, function, samples, arrangement, is_t=is_t).sample(draws)}
+@dataclass(frozen=True)
+class _Test:
+    """All that a worker needs to draw arrangements and count them."""
+
+    compiled: Compiled | None
+    function: Vectorized
+    samples: Samples
+    arrangement: Arrangement
+    is_t: bool
+    alternative: str
+    steps_down: bool
+
+    @cached_property
+    def null(self) -> Null:
+        null: Null
+        if isinstance(self.arrangement, Residuals):
+            null = WildT(self.samples, self.arrangement)
+        else:
+            null = null_for(
+                self.compiled, self.function, self.samples, self.arrangement, is_t=self.is_t
+            )
+        self._spoil(null.observed)
+        return null
+
+    @cached_property
+    def tally(self) -> Tally:
+        return Tally(self.null, self.alternative, steps_down=self.steps_down)
+
+    def run(
+        self, draws: Draws, workers: Workers | None, is_exact: bool, keep: bool
+    ) -> tuple[Integers, Floats | None]:
+        """Return the counts of `Tally`, and the null distribution if there is one."""
+        test = self
+        if workers is not None and not is_exact:
+            check_on_host(self.samples.device)
+            test = replace(self, samples=replace(self.samples, template=None))
+        if not (keep or is_exact):
+            return spread(workers, _count, draws, test)["counts"].sum(axis=0), None
+        _options.check_result_size(draws.size, len(self.null.observed))
+        values = self.null.list_all() if is_exact else spread(workers, _sample, draws, test)["null"]
+        self._spoil(values)
+        return self.tally.count(values), values
+
+    def _spoil(self, values: Floats) -> None:
+        if self.compiled is not None and self.samples.spoiled is not None:
+            values[..., self.samples.spoiled.ravel()] = np.nan
+
+
+def _sample(test: _Test, draws: Draws) -> Arrays:
+    return {"null": test.null.sample(draws)}
+
+
+def _count(test: _Test, draws: Draws) -> Arrays:
+    return {"counts": test.tally.count_drawn(draws)[None]}
 
 
 def _mixes_columns(inputs: Inputs, samples: Samples, null: Null) -> bool:

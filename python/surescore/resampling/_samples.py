@@ -45,11 +45,18 @@ class Samples:
 
 
 def prepare(
-    given: list[Any], *, axis: int, block: int, nan_policy: str, least_items: int = 2
+    given: list[Any],
+    *,
+    axis: int,
+    block: int,
+    nan_policy: str,
+    least_items: int = 2,
+    expands: bool = True,
 ) -> Samples:
     """Broadcast the samples, as SciPy does, in every axis but `axis`.
 
-    Each `block` samples in a row are paired: they are on the same items.
+    Each `block` samples in a row are paired: they are on the same items. Unless it `expands`
+    them, samples keep their axes of length 1, and only `shape` is broadcast.
     """
     axis = whole_number("axis", axis, low=-64, high=64)
     nan_policy = choice("nan_policy", nan_policy, ("raise", "omit", "propagate"))
@@ -73,7 +80,7 @@ def prepare(
     template = next((sample for sample in given if is_tensor(sample)), None)
     samples = Samples(arrays, shape, template, [None] * len(arrays))
     _apply_nan_policy(samples, nan_policy, block)
-    if len(others) > 1:
+    if len(others) > 1 and expands:
         samples.arrays = [np.broadcast_to(one, shape + one.shape[-1:]) for one in samples.arrays]
     if (fewest := min(array.shape[-1] for array in samples.arrays)) < least_items:
         after = " once NaN is omitted" if samples.warnings else ""

@@ -1,6 +1,6 @@
 """Resampled sums, on the CPU or, where that is less work, on the data's GPU."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,8 @@ _DRAWS_PER_BINOMIAL, _GPU_DRAWS_PER_BINOMIAL = 100, 1000
 _LEAST_GPU_VALUES = 4096
 _LEAST_GPU_TERMS = 1 << 27
 _LEAST_GPU_SHUFFLED_COLUMNS = 32
+# With fewer rows, to bring a GPU's sums to the host takes longer than to make them there.
+_LEAST_GPU_ROWS = 2048
 
 
 class BootstrapSums:
@@ -72,6 +74,41 @@ def subset_sums(values: Floats, size: int | None, draws: Draws, device: Any) -> 
 
         return _gpu.subset_sums(upload(values, device), size, draws).numpy(force=True)
     return core.subset_sums(values, size, draws)
+
+
+class Subsets(NamedTuple):
+    """A statistic of each column: `offset`, plus `factor` times its sum over a random subset.
+
+    With a `studentizer` (a, b, c, rounding) that is s, and the statistic is s over the root of
+    ``a + b q - c s ** 2``, where q is the subset's sum of `squares`.
+    """
+
+    values: Floats
+    size: int | None
+    factor: Floats | float
+    offset: Floats
+    tolerance: Floats
+    device: Any
+    squares: Floats | None = None
+    studentizer: tuple[float, float, float, float] | None = None
+
+    @property
+    def suits_gpu(self) -> bool:
+        return len(self.values) >= _LEAST_GPU_ROWS and has_kernel(self.device, "subsets")
+
+    def count_extremes(
+        self, columns: Integers, limits: Floats, side: int, draws: Draws
+    ) -> Integers:
+        """Count as `Tally` does, for these columns in their order."""
+        values = self.values.take(columns, axis=1)
+        values *= np.broadcast_to(self.factor, self.offset.shape)[columns]
+        squares = None if self.squares is None else self.squares.take(columns, axis=1)
+        if self.studentizer:  # The core takes no roots.
+            limits = limits * np.abs(limits)
+        limits = np.vstack([self.offset, limits])[:, columns]
+        return core.count_extreme_subsets(
+            values, squares, self.studentizer, limits, side, self.size, draws
+        )
 
 
 def shuffled_products(strata: Integers, x: Floats, y: Floats, draws: Draws, device: Any) -> Floats:

@@ -2,48 +2,70 @@
 
 import numpy as np
 
-from surescore._base.arrays import Floats
+from surescore._base.arrays import Floats, Integers
+from surescore.resampling._adjust import adjust_p_values
+from surescore.resampling._draws import Draws, batch_size
 from surescore.resampling._nulls import Null
+from surescore.resampling._options import SIDES
+
+_LEAST_BATCH = 384  # Fewer resamples would not repay what a null prepares for each batch.
 
 
 class Tally:
-    """Counts the arrangements that are as extreme as the data, in memory that does not grow."""
+    """Counts the arrangements that are as extreme as the data, in memory that does not grow.
 
-    def __init__(self, null: Null, alternative: str, *, is_exact: bool, steps_down: bool) -> None:
-        self._null, self._alternative, self._steps_down = null, alternative, steps_down
-        # Counting the observed one keeps a Monte Carlo p-value valid (Phipson and Smyth, 2010).
-        counts = np.full((4, len(null.observed)), int(not is_exact))
-        self._total, self._less, self._greater, self._outdone = counts
-        self._order = np.argsort(np.nan_to_num(self._extremity(null.observed), nan=-np.inf))
-        self.n_lost = 0
+    Counts are ``[4, outputs]``, and those of several batches add up. They are of the arrangements
+    whose statistic is no greater than the data's, is no less, is outdone in the step-down, and is
+    not NaN.
+    """
 
-    def add(self, distribution: Floats) -> None:
-        observed, tolerance = self._null.observed, self._null.tolerance(distribution)
-        is_missing = np.isnan(distribution)
-        self.n_lost += int(np.count_nonzero(is_missing.any(axis=1, where=~np.isnan(observed))))
-        self._total += len(distribution) - is_missing.sum(axis=0)
-        self._less += (distribution <= observed + tolerance).sum(axis=0)
-        self._greater += (distribution >= observed - tolerance).sum(axis=0)
-        if self._steps_down:  # Each column meets the greatest of those that are no more extreme.
-            greatest = self._extremity(distribution.take(self._order, axis=1))
-            np.fmax.accumulate(greatest, axis=1, out=greatest)
-            bars = (self._extremity(observed) - tolerance)[self._order]
-            self._outdone[self._order] += (greatest >= bars).sum(axis=0)
+    def __init__(self, null: Null, alternative: str, *, steps_down: bool) -> None:
+        self._null, self._side, self._steps_down = null, SIDES[alternative], steps_down
+        defined = np.flatnonzero(~np.isnan(null.observed))
+        self._order = defined[np.argsort((self._extremity(null.observed) / null.unit)[defined])]
 
-    def p_values(self) -> Floats:
-        less, greater = np.maximum([self._less, self._greater], 1) / np.maximum(self._total, 1)
-        found = {"less": less, "greater": greater, "two-sided": 2 * np.minimum(less, greater)}
-        is_undefined = np.isnan(self._null.observed)
-        return np.where(is_undefined, np.nan, np.minimum(found[self._alternative], 1.0))
+    def count(self, distribution: Floats) -> Integers:
+        counts, order = np.zeros((4, distribution.shape[1]), np.int64), self._order
+        high, low, bars = self._limits(self._null.tolerance(distribution))
+        step = batch_size(4 * distribution.shape[1])
+        for start in range(0, len(distribution), step):
+            part = distribution[start : start + step]
+            counts[0] += np.count_nonzero(part <= high, axis=0)
+            counts[1] += np.count_nonzero(part >= low, axis=0)
+            counts[3] += np.count_nonzero(part == part, axis=0)
+            if self._steps_down:  # Each column meets the greatest of those no more extreme.
+                greatest = (self._extremity(part) / self._null.unit).take(order, axis=1)
+                np.fmax.accumulate(greatest, axis=1, out=greatest)
+                counts[2, order] += np.count_nonzero(greatest >= bars[order], axis=0)
+        return counts
 
-    def max_t_p_values(self) -> Floats:
+    def count_drawn(self, draws: Draws) -> Integers:
+        """Draw the arrangements too, and keep none."""
+        subsets, width = self._null.as_subsets(), len(self._null.observed)
+        if subsets is None or subsets.suits_gpu or not len(self._order):
+            parts = draws.batches(max(batch_size(width), min(_LEAST_BATCH, 4 * batch_size(width))))
+            return np.asarray(sum(self.count(self._null.sample(part)) for part in parts))
+        counts, limits = np.full((4, width), draws.size), self._limits(subsets.tolerance)
+        counts[:3, self._order] = subsets.count_extremes(self._order, limits, self._side, draws)
+        return counts
+
+    def p_values(self, counts: Integers) -> Floats:
+        less, greater = np.maximum(counts[:2], 1) / np.maximum(counts[3], 1)
+        found = {-1: less, 1: greater, 0: 2 * np.minimum(less, greater)}[self._side]
+        found = np.maximum(found, self._null.least_p_values(self._side))
+        return np.where(np.isnan(self._null.observed), np.nan, np.minimum(found, 1.0))
+
+    def max_t_p_values(self, counts: Integers) -> Floats:
         """Westfall and Young's (1993) step-down, and never less than the unadjusted ones."""
-        own, falling = self.p_values(), self._order[::-1]
-        shares = np.where(np.isnan(own), 0, self._outdone / np.maximum(self._total, 1))
+        shares, falling = counts[2] / np.maximum(counts[3], 1), self._order[::-1]
         shares[falling] = np.maximum.accumulate(shares[falling])
-        return np.asarray(np.maximum(shares, own))
+        least = adjust_p_values(self._null.least_p_values(self._side))
+        return np.asarray(np.maximum(shares.clip(least, 1), self.p_values(counts)))
+
+    def _limits(self, tolerance: Floats) -> Floats:
+        observed = self._null.observed
+        bars = (self._extremity(observed) - tolerance) / self._null.unit
+        return np.array([observed + tolerance, observed - tolerance, bars])
 
     def _extremity(self, values: Floats) -> Floats:
-        if self._alternative == "two-sided":
-            return np.abs(values)
-        return values if self._alternative == "greater" else -values
+        return self._side * values if self._side else np.abs(values)

@@ -41,7 +41,10 @@ class CompiledDifference(Compiled):
 
     def arrange(self, samples: list[Any], axis: int) -> list[Any]:
         half, arrange = self.paired_samples, self.statistic.arrange
-        return arrange(samples[:half], axis) + arrange(samples[half:], axis)
+        first, second = arrange(samples[:half], axis), arrange(samples[half:], axis)
+        if not self.by_column and _widths(first, axis) != _widths(second, axis):
+            raise InputError(f"{self.name} needs the same columns on both sides")
+        return first + second
 
     def series(self, samples: Sequence[Values], paired: bool) -> Sequence[Values]:
         half, series = self.paired_samples, self.statistic.series
@@ -64,6 +67,10 @@ class CompiledDifference(Compiled):
         first = self.statistic.bind(samples[:half], designs[:1])
         second = self.statistic.bind(samples[half:], designs[1:])
         return DifferenceEstimator(first, second, paired=paired)
+
+
+def _widths(samples: list[Any], axis: int) -> list[list[int]]:
+    return [np.delete(np.shape(one), axis % max(np.ndim(one), 1)).tolist() for one in samples]
 
 
 class DifferenceEstimator(Estimator):

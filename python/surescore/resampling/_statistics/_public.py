@@ -180,9 +180,16 @@ class Difference(_Checked):
 class Regression(_Checked):
     """The least-squares coefficients of ``(x, y)``, one for each column of x.
 
-    x is ``[items, columns]`` and y is ``[items]``. For an intercept, include a column of ones.
+    x is ``[items, columns]``. For an intercept, include a column of ones. y is ``[items]``, or
+    ``[items, outcomes]`` for many outcomes at once, and then results are ``[columns, outcomes]``.
+
     `bootstrap` draws items, or clusters of them, with their x and y together. With
     ``scheme="wild"`` it keeps x as it is, and flips the signs of each cluster's residuals.
+
+    `permutation_test` tests whether each coefficient is 0, given the other columns. It flips the
+    signs of the residuals of the fit without that column, by item or by cluster. The p-value is
+    that test's, or the jackknife t test's if that is larger. With few or uneven clusters it errs
+    on the high side, and with G clusters it is never below ``2 ** (1 - G)``.
 
     Examples
     --------
@@ -190,6 +197,9 @@ class Regression(_Checked):
     >>> x, y = np.column_stack([np.ones(500), size]), 1 + 2 * size + noise
     >>> print(surescore.bootstrap((x, y), surescore.Regression(), rng=0).estimate.round())
     [1. 2.]
+    >>> site = np.arange(500) // 50
+    >>> print(surescore.permutation_test((x, y), surescore.Regression(), clusters=site).p_value)
+    [0.00195312 0.00195312]
     """
 
     def _compiled(self, n_samples: int = 0) -> Compiled:

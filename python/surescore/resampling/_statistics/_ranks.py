@@ -8,7 +8,6 @@ from surescore._base.arrays import Floats, Integers, Values, divide
 from surescore._base.errors import InputError
 from surescore._base.native import core
 from surescore.resampling._design import Design
-from surescore.resampling._draws import Draws, batch_size
 from surescore.resampling._labels import encode
 from surescore.resampling._samples import as_floats
 from surescore.resampling._statistics._base import UndefinedError
@@ -102,22 +101,15 @@ class _PrecisionColumn(Column):
         )
         thresholds = np.unique(-scores[is_positive])
         self._cells, self._count = np.searchsorted(thresholds, -scores), len(thresholds) + 1
-        slots = design.slots(np.arange(len(scores)))
-        self.kernel = core.binned_sums(
-            self._cells + self._count * is_positive, slots, 2 * self._count
-        )
-
-    def at(self, unit_weights: Floats) -> float:
-        return float(self._finish(self.kernel.at(self.design.slot_weights(unit_weights))))
-
-    def resample(self, draws: Draws) -> Floats:
-        parts, compiled = draws.batches(batch_size(8 * self._count)), self.design.compiled
-        return np.concatenate(
-            [self._finish(core.resample_statistic(compiled, self.kernel, part)) for part in parts]
+        order, ends = np.argsort(self._cells, kind="stable"), np.bincount(self._cells).cumsum() - 1
+        self.kernel = core.average_precision(
+            1 * is_positive[order], ends[: len(thresholds)], design.slots(order)
         )
 
     def without_each_item(self) -> Floats:
-        negatives, positives = np.split(self.kernel.at(np.ones(len(self._cells))), 2)
+        negatives, positives = (
+            np.bincount(self._cells, self._is_positive == label, self._count) for label in (0, 1)
+        )
         hits, seen = positives.cumsum(), (positives + negatives).cumsum()
         terms = positives * divide(hits, seen)
         values = []
@@ -126,13 +118,6 @@ class _PrecisionColumn(Column):
             later = (positives * precision)[::-1].cumsum()[::-1] - lost * precision
             values.append((terms.cumsum() - terms + later) / (hits[-1] - lost))
         return np.asarray(np.array(values)[1 * self._is_positive, self._cells])
-
-    def _finish(self, counts: Floats) -> Floats:
-        negatives, positives = np.split(counts, 2, axis=-1)
-        hits, seen = positives.cumsum(axis=-1), negatives.cumsum(axis=-1)
-        seen += hits
-        with np.errstate(invalid="ignore"):
-            return np.asarray((positives * hits / seen.clip(1e-300)).sum(axis=-1) / hits[..., -1])
 
 
 class _CorrelationColumn(Column):

@@ -2,12 +2,13 @@
 
 import contextlib
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from surescore._base.arrays import Floats, Integers, Values, divide, to_numpy
+from surescore._base.arrays import Floats, Integers, Values, divide, is_tensor, to_numpy
 from surescore._base.caching import cached_property
 from surescore._base.errors import InputError
 from surescore._base.native import core
@@ -30,38 +31,43 @@ class LeastSquares(Compiled):
     name, arguments, swappable, by_column = "Regression", ("x", "y"), False, False
 
     def arrange(self, samples: list[Any], axis: int) -> list[Any]:
-        x, y = samples
-        x_shape, y_shape = tuple(np.shape(x)), tuple(np.shape(y))
-        across = 1 if axis in (0, -2) else 0
-        if len(x_shape) == len(y_shape) == 1:
-            return samples
-        if len(x_shape) in (1, 2) and len(y_shape) == 2 and y_shape[across] == 1:
-            return samples if len(x_shape) == 2 else [np.expand_dims(to_numpy(x), across), y]
-        if len(x_shape) == 2 and len(y_shape) == 1:
-            return [x, np.expand_dims(to_numpy(y), across)]
-        raise InputError(
-            "Regression takes x as [items, columns] and y as [items], "
-            f"but got shapes {x_shape} and {y_shape}"
-        )
+        """The columns of x and the outcomes each get an axis of their own."""
+        x, y = (one if is_tensor(one) else to_numpy(one) for one in samples)
+        if x.ndim not in (1, 2) or y.ndim not in (1, 2):
+            raise InputError(
+                "Regression takes x as [items, columns] and y as [items] or [items, outcomes], "
+                f"but got shapes {tuple(x.shape)} and {tuple(y.shape)}"
+            )
+        if x.ndim == y.ndim == 1:
+            return [x, y]
+        is_across = axis not in (0, -2)
+        if x.ndim == 1 or y.ndim == 1 or y.shape[not is_across] == 1:
+            widened = np.s_[None] if is_across else np.s_[:, None]
+            return [one if one.ndim == 2 else one[widened] for one in (x, y)]
+        x, y = (x.T, y.T) if is_across else (x, y)
+        tables = [x[:, :, None], y[:, None]]
+        for place in range({0: 0, -1: 2}.get(axis, 1)):  # The items move to `axis`.
+            tables = [one.swapaxes(place, place + 1) for one in tables]
+        return tables
 
     def bind(self, samples: Sequence[Values], designs: Sequence[Design]) -> Estimator:
         kind = _Wild if designs[0].scheme == "wild" else _Pairs
-        return kind(self._fit(samples), designs[0])
+        return kind(self.fit(samples), designs[0])
 
     def series(self, samples: Sequence[Values], paired: bool) -> Sequence[Values]:
-        fit = self._fit(samples)
-        return [fit.basis @ fit.back.T * fit.residuals[:, None]]
+        fit = self.fit(samples)
+        return [_flat(fit.scores() @ fit.back.T)]
 
     def evaluate(self, *samples: Values, axis: int = -1) -> Floats:
         x, y = samples
-        values = np.full(x.shape[:-1], np.nan)
+        values = np.full((len(x) * len(y), *x.shape[1:-1]), np.nan)
         for index in np.ndindex(x.shape[1:-1]):
             with contextlib.suppress(UndefinedError):
-                values[:, *index] = self._fit([x[:, *index].T, y[:, *index].T]).coefficients
+                values[:, *index] = _flat(self.fit([x[:, *index].T, y[:, *index].T]).coefficients)
         return values
 
-    def _fit(self, samples: Sequence[Values]) -> "_Fit":
-        x, y = self.floats([samples[0], samples[1][:, 0]])
+    def fit(self, samples: Sequence[Values]) -> "Fit":
+        x, y = self.floats(samples)
         if not x.shape[1] <= min(len(x) - 1, _MOST_COLUMNS):
             raise UndefinedError(
                 f"Regression needs more items than columns, and at most {_MOST_COLUMNS:,} columns, "
@@ -74,53 +80,77 @@ class LeastSquares(Compiled):
                 f"Regression: column {dependent.argmax()} of x is zero, or is a combination of "
                 "those before it, so its coefficient has no one value"
             )
-        back, fitted = np.linalg.inv(triangle), y @ basis
-        return _Fit(basis, back, back @ fitted, y - basis @ fitted)
+        back, fitted = np.linalg.inv(triangle), basis.T @ y
+        return Fit(basis, back, (back @ fitted).T, y - basis @ fitted)
 
 
-class _Fit(NamedTuple):
+class Fit(NamedTuple):
     """Work is done in an orthonormal basis of x, where the normal equations lose no digits."""
 
     basis: Floats
     back: Floats  # From coordinates in that basis to coefficients.
-    coefficients: Floats
-    residuals: Floats
+    coefficients: Floats  # [outcomes, columns]
+    residuals: Floats  # [items, outcomes]
+
+    def scores(self) -> Floats:
+        """Return ``[items, outcomes, columns]``."""
+        return self.basis[:, None] * self.residuals[..., None]
+
+    def directions(self) -> tuple[Floats, Floats]:
+        """Return the unit vector along which each coefficient is measured, and its scale."""
+        largest = np.abs(self.back).max(axis=1, keepdims=True)
+        lengths = np.linalg.norm(self.back / largest, axis=1, keepdims=True)
+        return self.back / largest / lengths, (largest * lengths)[:, 0]
 
 
-class _Refitted(Estimator):
-    def __init__(self, fit: _Fit, design: Design) -> None:
-        self.designs, self._design, self._fit = [design], design, fit
-        self.offset, self.estimate = fit.coefficients, np.zeros_like(fit.coefficients)
-        self._scores = fit.basis * fit.residuals[:, None]
+def _flat(values: Floats) -> Floats:
+    """From ``[..., outcomes, columns]`` to the outputs, which run through the outcomes first."""
+    return values.mT.reshape(*values.shape[:-2], values.shape[-2] * values.shape[-1])
 
-    def item_weights(self, sample: int) -> Floats:
-        """Partial leverage (MacKinnon, Nielsen and Webb, 2023)."""
-        return np.asarray((self._fit.basis @ self._directions.T) ** 2)
 
-    def jackknife(self, sample: int) -> Iterator[Deletions]:
-        """Without a unit, the fit moves by ``-(1 - B'B)^-1 B'e``, for its rows B of the basis."""
-        design, (basis, back, *_) = self._design, self._fit
-        leverage = design.by_unit(np.vecdot(basis, basis))
-        moves = -design.by_unit(self._scores)
-        is_heavy = leverage > (_LIGHT if design.clustered else 1 - _SINGULAR)
-        if not design.clustered:
-            moves /= np.where(is_heavy, 1, 1 - leverage)[:, None]
-        elif not is_heavy.all():
+class Leverage:
+    """How the units of a design pull on a fit, whatever its outcomes."""
+
+    def __init__(self, fit: Fit, design: Design) -> None:
+        self._basis, self._design, self.directions = fit.basis, design, fit.directions()[0]
+        self._sizes = design.by_unit(np.vecdot(fit.basis, fit.basis))
+        self._is_heavy = self._sizes > (_LIGHT if design.clustered else 1 - _SINGULAR)
+        self._axes: dict[int, tuple[Floats, Floats, Floats]] = {}
+
+    def without_each(self, vectors: Floats) -> Floats:
+        """Multiply ``[units, any, columns]`` by ``(1 - B'B)^-1``, for each unit's rows B."""
+        found, is_light = vectors.copy(), ~self._is_heavy
+        if is_light.any():
             order, starts = self._members
-            term, rows, sizes = moves * ~is_heavy[:, None], basis[order], np.diff(starts)
-            rate = max(leverage[~is_heavy].max(), 1e-11)
-            for _ in range(math.ceil(math.log(1e-11, rate)) - 1):
-                fitted = np.einsum("ik,ik->i", rows, term.repeat(sizes, axis=0))
-                term = np.add.reduceat(rows * fitted[:, None], starts[:-1])
-                moves += term
-        changes = moves @ back.T
-        for unit in np.flatnonzero(is_heavy).tolist():
-            axes, sizes, odds = self._axes_of(unit)
-            changes[unit] += back @ (axes @ moves[unit] * odds @ axes)
-            # A coefficient that only this unit determines, such as its fixed effect, is lost.
-            reach = np.abs(self._directions @ axes[sizes >= 1 - _SINGULAR].T).sum(axis=1)
-            changes[unit, reach > 1e-7] = np.nan
-        return deletions_in_order(design, changes.__getitem__)
+            term, rows = vectors * is_light[:, None, None], self._basis[order, None]
+            if not self._design.clustered:
+                found += (
+                    rows
+                    * np.vecdot(rows, term)[..., None]
+                    / (1 - self._sizes * is_light)[:, None, None]
+                )
+            rate = max(self._sizes[is_light].max(), 1e-11)
+            for _ in range(math.ceil(math.log(1e-11, rate)) - 1 if self._design.clustered else 0):
+                fitted = np.einsum("ijk,ijk->ij", rows, term.repeat(np.diff(starts), axis=0))
+                term = np.add.reduceat(rows * fitted[..., None], starts[:-1])
+                found += term
+        for unit in np.flatnonzero(self._is_heavy).tolist():
+            axes, _, odds = self._axes_of(unit)
+            found[unit] += vectors[unit] @ axes.T * odds @ axes
+        return found
+
+    @cached_property
+    def is_lost(self) -> Values:
+        """``[units, columns]``: whether a coefficient needs the unit, as its fixed effect does."""
+        found = np.zeros((len(self._sizes), len(self.directions)), bool)
+        for unit in np.flatnonzero(self._is_heavy).tolist():
+            axes, sizes, _ = self._axes_of(unit)
+            found[unit] = np.abs(self.directions @ axes[sizes >= 1 - _SINGULAR].T).sum(1) > 1e-7
+        return found
+
+    def item_weights(self) -> Floats:
+        """Partial leverage (MacKinnon, Nielsen and Webb, 2023)."""
+        return np.asarray((self._basis @ self.directions.T) ** 2)
 
     def degrees_of_freedom(self, shares: Floats) -> Floats:
         """Bell and McCaffrey's (2002), for each coefficient.
@@ -133,7 +163,7 @@ class _Refitted(Estimator):
         parts, found = [self._axes_of(unit) for unit in heavy], []
         step, own = batch_size(len(heavy) * len(shares)), np.arange(len(heavy))
         for start in range(0, len(shares), step):
-            directions = self._directions[start : start + step]
+            directions = self.directions[start : start + step]
             pulls = np.stack([directions @ axes.T * odds @ axes for axes, _, odds in parts], 1)
             covariance = pulls @ pulls.mT
             covariance[:, own, own] = np.vecdot(pulls, directions[:, None])
@@ -143,12 +173,6 @@ class _Refitted(Estimator):
         return np.asarray(np.minimum(df, shares.shape[1] - 1))
 
     @cached_property
-    def _directions(self) -> Floats:
-        """For each coefficient, the unit vector of the basis along which it is measured."""
-        back = self._fit.back / np.abs(self._fit.back).max(axis=1, keepdims=True)
-        return np.asarray(back / np.linalg.norm(back, axis=1, keepdims=True))
-
-    @cached_property
     def _members(self) -> tuple[Integers, Integers]:
         units = self._design.unit_of_item
         units = np.arange(self._design.n_items) if units is None else units
@@ -156,23 +180,78 @@ class _Refitted(Estimator):
 
     def _axes_of(self, unit: int) -> tuple[Floats, Floats, Floats]:
         """Return the axes of a unit's rows, its leverage on each, and the odds of that."""
-        order, starts = self._members
-        rows = self._fit.basis[order[starts[unit] : starts[unit + 1]]]
-        _, roots, axes = np.linalg.svd(rows, full_matrices=False)
-        sizes = roots**2
-        return axes, sizes, sizes / np.where(sizes >= 1 - _SINGULAR, np.inf, 1 - sizes)
+        if unit not in self._axes:
+            order, starts = self._members
+            rows = self._basis[order[starts[unit] : starts[unit + 1]]]
+            _, roots, axes = np.linalg.svd(rows, full_matrices=False)
+            sizes = roots**2
+            odds = sizes / np.where(sizes >= 1 - _SINGULAR, np.inf, 1 - sizes)
+            self._axes[unit] = axes, sizes, odds
+        return self._axes[unit]
+
+
+def refit_with_signs(
+    scores: Floats, weights: Floats, slopes: Floats, flip: Callable[[Floats], Floats]
+) -> tuple[Floats, Floats]:
+    """Return how the fit moves for each pattern of signs, and the variance that each refit shows.
+
+    `flip` sums ``[units, any]`` under each pattern. The variance adds up the square of each unit's
+    `weights` times its score in the refit. That is linear in the signs, with the unit's `slopes`
+    on the move, which spares the residuals. `scores` are ``[units, outcomes, columns]``.
+    """
+
+    def flipped(values: Floats) -> Floats:
+        return flip(values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
+
+    own, moves = np.vecdot(scores, weights[:, None]), flipped(scores)
+    if len(scores) <= scores.shape[2]:
+        refitted = flipped(own[..., None] * np.eye(len(own))[:, None] - scores @ slopes.T)
+        return moves, np.einsum("bmg,bmg->bm", refitted, refitted)
+    # Their sum of squares is a quadratic in the move, which is shorter.
+    pull = scores @ (slopes.T @ slopes) - 2 * own[..., None] * slopes[:, None]
+    return moves, (own**2).sum(axis=0) + np.einsum("bmk,bmk->bm", flipped(pull), moves)
+
+
+def with_random_signs(values: Floats, draws: Draws) -> Floats:
+    return np.asarray(values.sum(axis=0) - 2 * core.subset_sums(values, None, draws))
+
+
+class _Refitted(Estimator):
+    def __init__(self, fit: Fit, design: Design) -> None:
+        self.designs, self._design, self._fit = [design], design, fit
+        self.offset, self.estimate = _flat(fit.coefficients), np.zeros(fit.coefficients.size)
+        self._scores, self._n_outcomes = fit.scores(), len(fit.coefficients)
+
+    @cached_property
+    def _leverage(self) -> Leverage:
+        return Leverage(self._fit, self._design)
+
+    def item_weights(self, sample: int) -> Floats:
+        return self._leverage.item_weights().repeat(self._n_outcomes, axis=1)
+
+    def jackknife(self, sample: int) -> Iterator[Deletions]:
+        """Without a unit, the fit moves by ``-(1 - B'B)^-1 B'e``, for its rows B of the basis."""
+        moves = self._leverage.without_each(-self._design.by_unit(self._scores))
+        changes = np.where(self._leverage.is_lost[:, None], np.nan, self._coefficients(moves))
+        return deletions_in_order(self._design, _flat(changes).__getitem__)
+
+    def degrees_of_freedom(self, shares: Floats) -> Floats:
+        step = self._n_outcomes
+        return self._leverage.degrees_of_freedom(shares[::step]).repeat(step)
 
     def _coefficients(self, coordinates: Floats) -> Floats:
         # Not by BLAS, whose rounding depends on how many rows it is given.
-        return np.asarray(np.einsum("bk,jk->bj", coordinates, self._fit.back))
+        coordinates = coordinates.reshape(-1, *self._fit.coefficients.shape)
+        return np.asarray(np.einsum("bmk,jk->bmj", coordinates, self._fit.back))
 
 
 class _Pairs(_Refitted):
-    def __init__(self, fit: _Fit, design: Design) -> None:
+    def __init__(self, fit: Fit, design: Design) -> None:
         super().__init__(fit, design)
         self._rows, self._columns = np.tril_indices(len(fit.back))
-        self._width = len(self._rows) + len(fit.back)
-        self._is_tabled = design.n_items * self._width <= _MOST_PRODUCTS
+        self._width = len(self._rows) + len(self.estimate)
+        self._is_tabled = design.n_items * len(self._rows) <= _MOST_PRODUCTS
+        self._terms = self._scores.reshape(design.n_items, -1)
 
     def resample(self, draws: Draws) -> Floats:
         design = self._design
@@ -188,47 +267,35 @@ class _Pairs(_Refitted):
     def _table(self) -> Floats:
         basis = self._fit.basis
         products = [basis[:, [row]] * basis[:, : row + 1] for row in range(basis.shape[1])]
-        return np.concatenate([*products, self._scores], axis=1)
+        return np.concatenate([*products, self._terms], axis=1)
 
     def _refit(self, batches: Iterable[Values]) -> Floats:
         def sums(weights: Values) -> Floats:
             drawn = np.flatnonzero(weights)
             rooted = self._fit.basis[drawn] * np.sqrt(weights[drawn, None], dtype=float)
-            return np.append((rooted.T @ rooted)[self._rows, self._columns], weights @ self._scores)
+            return np.append((rooted.T @ rooted)[self._rows, self._columns], weights @ self._terms)
 
         return np.concatenate([self._solve(sums(row)[None]) for rows in batches for row in rows])
 
     def _solve(self, sums: Floats) -> Floats:
-        return self._coefficients(core.solve_normal_equations(sums, len(self.estimate)))
+        return _flat(self._coefficients(core.solve_normal_equations(sums, len(self._fit.back))))
 
 
 class _Wild(_Refitted):
     """Each unit's residuals change sign at random (Cameron, Gelbach and Miller, 2008)."""
 
     def resample(self, draws: Draws) -> Floats:
-        return self._coefficients(_with_random_signs(self._design.by_unit(self._scores), draws))
+        scores = self._design.by_unit(self._scores)
+        return _flat(self._coefficients(with_random_signs(scores.reshape(len(scores), -1), draws)))
 
     def resample_with_errors(self, draws: Draws) -> tuple[Floats, Floats, Floats]:
-        """Each unit's score in a refit is linear in the signs, which spares the residuals."""
         basis, by_unit = self._fit.basis, self._design.by_unit
-        size = np.abs(self._scores).max() or 1.0  # These units keep squares in range.
-        scores = by_unit(self._scores / size)
-        moves = _with_random_signs(scores, draws)
-        errors, error = np.empty_like(moves), np.empty_like(self.estimate)
-        for column, back in enumerate(self._fit.back):
-            scale = np.abs(back).max()
-            own = scores @ (back / scale)
-            slopes = by_unit(basis * (basis @ (back / scale))[:, None])
-            if len(scores) <= len(back):
-                refitted = _with_random_signs(np.diag(own) - scores @ slopes.T, draws)
-                variance = np.vecdot(refitted, refitted)
-            else:  # Their sum of squares is a quadratic in the move, which is shorter.
-                pull = scores @ (slopes.T @ slopes) - 2 * own[:, None] * slopes
-                variance = own @ own + (_with_random_signs(pull, draws) * moves).sum(axis=1)
-            errors[:, column] = np.sqrt(np.maximum(variance, 0)) * scale * size
-            error[column] = np.sqrt(own @ own) * scale * size
-        return self._coefficients(moves * size), errors, error
-
-
-def _with_random_signs(values: Floats, draws: Draws) -> Floats:
-    return np.asarray(values.sum(axis=0) - 2 * core.subset_sums(values, None, draws))
+        size = np.abs(self._scores).max(axis=(0, 2))  # These units keep squares in range.
+        scores, errors, error = by_unit(divide(self._scores, size[:, None])), [], []
+        for direction, scale in zip(*self._fit.directions(), strict=True):
+            slopes = by_unit(basis * (basis @ direction)[:, None])
+            flip = partial(with_random_signs, draws=draws)
+            moves, variance = refit_with_signs(scores, direction[None], slopes, flip)
+            errors.append(np.sqrt(np.maximum(variance, 0)) * scale * size)
+            error.append(np.linalg.norm(scores @ direction, axis=0) * scale * size)
+        return _flat(self._coefficients(moves * size[:, None])), np.hstack(errors), np.hstack(error)
