@@ -15,7 +15,7 @@ import pandas as pd
 import surescore
 from surescore.racing._active import ActiveSample
 from surescore.sweeps._factors import fit_factors
-from surescore.sweeps._table import Link, most_telling
+from surescore.sweeps._table import Link, best_predictors
 
 N_ITEMS, REPEATS, Z = 50, 20, 1.96
 
@@ -89,7 +89,7 @@ def predictions(path: Path) -> None:
     values, is_known = link.forward(table), ~np.isnan(table)
     for model in range(len(table)):
         others = fit_factors(np.delete(values, model, 0), 0)
-        chosen = most_telling(others.covariance, np.delete(is_known, model, 0), 5)
+        chosen = best_predictors(others.covariance, np.delete(is_known, model, 0), 5)
         shown, rest = values.copy(), ~np.isin(np.arange(table.shape[1]), chosen)
         shown[model, rest] = np.nan
         missed = abs(link.back(fit_factors(shown, 0).centre) - table)[model]

@@ -189,3 +189,9 @@ def test_an_unfinished_run_is_kept_for_its_own_release(tmp_path):
         Journal(path, RUN | {"surescore": "99.0"})
     with contextlib.closing(Journal(path, RUN)) as journal:
         assert journal.finished()[0].tolist() == [(-0.5, True), (-2.25, False)]
+
+
+def test_a_pickled_drafter():
+    drafter = pickle.loads((HERE / "drafter-1.pickle").read_bytes())
+    assert drafter.draft("q", [1, 6, 7], max_tokens=8) == [8, 9]
+    assert drafter.draft((1, 2), [3, 4], max_tokens=8) == [5]

@@ -46,7 +46,7 @@ class Options:
         return float(special.ndtri((1 + self.confidence_level) / 2))
 
     def draws(self, sample: int = 0) -> Draws:
-        """Return the resamples of a data set. Those with another `sample` number are independent."""
+        """Return the resamples of a data set. Each `sample` number has its own."""
         return Draws(self.seed, sample, 0, self.n_resamples)
 
     def interval(self, estimate: float, resampled: Floats) -> Estimate | None:

@@ -1,8 +1,9 @@
 """From a table of results to a `Panel` for each benchmark, with a note on all that was done."""
 
-from surescore._panel._benchmarks import Benchmark, benchmarks_of
+from surescore._panel._benchmarks import Benchmark, benchmarks_of, counted_twice, formats_of
 from surescore._panel._panel import Panel, mixed_scales, table_of_scores
 from surescore._panel._pivot import MAX_CELLS, MAX_MAGNITUDE, label_items, pivot, regrouped, terms
+from surescore._panel._repeats import on_common_variants, run_scores
 from surescore._panel._rows import (
     encode,
     has_values,
@@ -13,10 +14,7 @@ from surescore._panel._rows import (
     sum_by,
     with_column,
 )
-from surescore._panel._runs import run_scores
 from surescore._panel._scale import Scale
-from surescore._panel._sources import counted_twice, formats_of
-from surescore._panel._variants import on_common_variants
 from surescore.results._columns import WHOLE_BENCHMARK
 
 __all__ = [

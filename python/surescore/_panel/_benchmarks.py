@@ -5,17 +5,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from surescore._base.checks import Bounds, checked_bounds
 from surescore._base.errors import InputError
 from surescore._base.notes import Notes, listed
-from surescore._panel._corpus import linearised
 from surescore._panel._rows import distinct, has_values, split, with_column
-from surescore.results import Metric, Results
-from surescore.results._columns import EARLIER_ATTEMPT, WHOLE_BENCHMARK
-from surescore.results._corpus import CORPUS_FUNCTIONS
+from surescore.results import Battles, Metric, Results
+from surescore.results._columns import COUNTS, EARLIER_ATTEMPT, PART_OF, WHOLE_BENCHMARK
+from surescore.results._corpus import CORPUS_FUNCTIONS, fits_layout, pseudo_values
 from surescore.results._metric import DEFAULT_METRIC
 
 
@@ -167,3 +167,68 @@ def _note_differing_prompts(provenance: Iterable[Mapping[str, Any]], notes: Note
             f"the runs' prompts differ in {listed(sorted(names))}. Runs with one model name "
             "count as repeats: to compare prompts, give each a name (--name)"
         )
+
+
+_CORPUS = ("model", "run", "variant", "step")
+
+
+def linearised(rows: pa.Table, metric: Metric, notes: Notes) -> tuple[pa.Table, Metric]:
+    """Replace the scores of each model's runs by pseudo-values, whose mean is the run's score."""
+    is_item = pc.and_(rows["score"].is_valid(), pc.not_equal(rows["item"], WHOLE_BENCHMARK))
+    keys = [name for name in _CORPUS if name in rows.column_names]
+    numbered = rows.select(keys).append_column("row", pa.array(np.arange(len(rows))))
+    corpora = numbered.filter(is_item).group_by(keys).aggregate([("row", "list")])["row_list"]
+    scores, counts = rows["score"].to_numpy().copy(), rows[COUNTS].combine_chunks()
+    for corpus in corpora:
+        own, at = counts.take(corpus.values), corpus.values.to_numpy()
+        widths, values = own.value_lengths().unique(), own.flatten().to_numpy(zero_copy_only=False)
+        is_even = len(widths) == 1 and not own.null_count
+        if (
+            not (is_even and fits_layout(metric.aggregate, widths[0].as_py()))
+            or not (np.isfinite(values) & (values >= 0)).all()
+        ):
+            model = rows["model"][int(at[0])].as_py()
+            problem = f"the rows of {model} do not all have the counts of {metric.aggregate}"
+            raise InputError(notes.worded(problem))
+        scores[at] = pseudo_values(metric.aggregate, values.reshape(len(at), -1))
+    if len({len(corpus) for corpus in corpora}) > 1:
+        notes.add("the runs have different items, so a difference on shared ones is approximate")
+    if has_values(rows, "group") or has_values(rows, "weight"):
+        notes.add("groups and weights are not used for a metric of the whole corpus")
+    rows = rows.drop_columns(
+        [name for name in (COUNTS, "group", "weight") if name in rows.column_names]
+    )
+    return with_column(rows, "score", pa.array(scores, from_pandas=True)), replace(
+        metric, bounds=None
+    )
+
+
+def formats_of(results: Results | Battles) -> tuple[str, ...]:
+    records = results.provenance if isinstance(results, Results) else []
+    return tuple(
+        dict.fromkeys(one["format"] for one in records if isinstance(one.get("format"), str))
+    )
+
+
+def counted_twice(results: Results, metric: str | None, *, keeps_groups: bool) -> set[str]:
+    """Name the benchmarks to leave out of a summary, so that it has a group or else its tasks."""
+    if not isinstance(results, Results):  # `benchmarks_of` says what is wrong with it.
+        return set()
+    table = results.to_arrow()
+    if not (has_values(table, PART_OF) and has_values(table, "benchmark")):
+        return set()
+    if metric is not None and "metric" in table.column_names:
+        table = table.filter(pc.equal(table["metric"], metric))
+    pairs = table.group_by(["benchmark", PART_OF]).aggregate([]).to_pydict()
+    parents: dict[str, set[str | None]] = {}
+    for name, parent in zip(pairs["benchmark"], pairs[PART_OF], strict=True):
+        parents.setdefault(name, set()).add(parent)
+    groups = {name for name in parents if name in pairs[PART_OF]}
+    if not keeps_groups:
+        return groups
+    # A group cannot stand for a task that some model ran outside it.
+    partial: set[str] = set()
+    more = {name for name, own in parents.items() if len(own) > 1}
+    while more := {one for name in more for one in groups & parents[name] if one} - partial:
+        partial |= more
+    return partial | {name for name, own in parents.items() if own & (groups - partial)}

@@ -11,10 +11,9 @@ from surescore._base.errors import InputError
 from surescore._base.notes import Notes, counted, listed
 from surescore._panel._benchmarks import Benchmark
 from surescore._panel._panel import Panel
+from surescore._panel._repeats import on_common_variants, runs_differ, seed_variances
 from surescore._panel._rows import encode, has_values, numbers, sum_by
-from surescore._panel._runs import runs_differ, seed_variances
 from surescore._panel._scale import is_at_a_bound
-from surescore._panel._variants import on_common_variants
 from surescore.results import Metric
 from surescore.results._columns import COUNTED_AS_WRONG, WHOLE_BENCHMARK
 

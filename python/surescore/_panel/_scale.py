@@ -1,4 +1,4 @@
-"""A metric's bounds, as an array with an entry for each model, for the intervals to work on."""
+"""The range of an item's score, which intervals need for each model."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -20,7 +20,8 @@ class Scale:
     low, high
         The bounds of an item's score. An open end is infinite.
     is_firm
-        Whether an interval allows for unseen scores at the bounds. If not, it only stops there.
+        Whether an interval is widened, in case rare scores at the bounds are missing from the
+        sample. Otherwise the bounds only clip it.
     counts_outcomes
         Whether each score is at one bound or the other, as passes and failures are.
     """
@@ -33,7 +34,7 @@ class Scale:
     @classmethod
     def of(cls, metric: Metric, counts_outcomes: NDArray[np.bool_]) -> Self:
         ones, (low, high) = np.ones(len(counts_outcomes)), ends_of(metric)
-        # The risk in a loss is at its open end, about which a bound of 0 says nothing.
+        # A loss is at least 0, but its rare scores are the large ones, so that bound is no help.
         is_firm = metric.bounds is not None and (metric.aggregate == "mean" or high - low < np.inf)
         return cls(low * ones, high * ones, is_firm & (ones > 0), counts_outcomes)
 
@@ -65,13 +66,13 @@ class Scale:
         return checked_bounds((self.low[self.is_firm].min(), self.high[self.is_firm].max()))
 
     def reach(self, means: Floats) -> Floats:
-        """Return how far below and how far above each mean an unseen score could lie, or 0."""
+        """Return each mean's distance to the lower and the upper bound, or 0 if that is not firm."""
         gaps = np.array([means - self.low, self.high - means])
         return np.where(self.is_firm & np.isfinite(gaps), np.maximum(gaps, 0), 0)
 
 
 def ends_of(metric: Metric) -> tuple[float, float]:
-    """Where an interval stops: at the bounds, or else at the ends of the likely scale."""
+    """Return the metric's bounds. Without any, shares go from 0 to the full mark."""
     is_scaled = metric.full_mark and metric.bounds_inferred
     low, high = metric.bounds or ((0, metric.full_mark) if is_scaled else (None, None))
     return -np.inf if low is None else low, np.inf if high is None else high

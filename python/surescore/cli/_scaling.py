@@ -6,8 +6,8 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 import surescore
+from surescore._base.checks import expand_suffix
 from surescore._base.errors import InputError
-from surescore._base.sizes import expand_suffix
 from surescore.cli._input import add_column_argument
 from surescore.cli._output import add_output_arguments, collecting_warnings, emit
 

@@ -21,15 +21,13 @@ from surescore._base.files import (
 )
 from surescore.io._assemble import assemble
 from surescore.io._battles import BATTLE_HEADERS, read_battles
-from surescore.io._failures import settle_failures
 from surescore.io._formats import FORMATS
 from surescore.io._headers import check_mapping, known_headers, match_headers, quote_headers
 from surescore.io._long import is_stored, naming_rows, read_long
 from surescore.io._namesakes import is_training_run, tell_apart, with_new_names
-from surescore.io._run import Format, Reading, Run, warn
-from surescore.io._trackers import TRACKER_HEADERS, from_runs
+from surescore.io._run import Format, Reading, Run, settle_failures, warn
 from surescore.io._units import without_units
-from surescore.io._wide import to_long
+from surescore.io._wide import TRACKER_HEADERS, from_runs, to_long
 from surescore.results import Battles, Metric, Results
 from surescore.results._columns import WHOLE_BENCHMARK
 

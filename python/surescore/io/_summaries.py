@@ -114,10 +114,10 @@ def _totals(grid: Floats, is_out: _Mask, is_bare: _Mask, label: Indices) -> _Mas
         return is_out
     slack = np.maximum(0.00501 + 0.005 * np.abs(grid), 0.501 * (_step(grid) % 1))
     agrees = np.asarray(_agreements(grid, is_out, slack, 1)[:, :3].any(axis=1))
-    is_telling = is_bare & agrees[0]
+    is_evidence = is_bare & agrees[0]
     for index in np.flatnonzero(is_out & agrees.any(axis=0))[:1000]:
-        is_telling[index] |= not (grid[~is_out] == grid[index]).all(axis=1).any()
-    return np.isin(label, label[is_telling]) & ~np.isin(label, label[~agrees.any(axis=0)])
+        is_evidence[index] |= not (grid[~is_out] == grid[index]).all(axis=1).any()
+    return np.isin(label, label[is_evidence]) & ~np.isin(label, label[~agrees.any(axis=0)])
 
 
 def _unlabelled(grid: Floats, is_out: _Mask) -> list[int]:

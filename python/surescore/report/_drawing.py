@@ -38,7 +38,7 @@ class Mark(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scale:
+class AxisRange:
     """An axis from the left or the bottom. On a logarithmic one, the ends are powers of ten."""
 
     axis: Axis
@@ -46,7 +46,7 @@ class Scale:
     stop: float
 
     @classmethod
-    def around(cls, axis: Axis, values: Iterable[float | None]) -> "Scale":
+    def around(cls, axis: Axis, values: Iterable[float | None]) -> "AxisRange":
         values = [*values, axis.reference]
         usable = [value for value in values if value is not None and abs(value) < 1e300]
         if axis.is_log:
@@ -157,7 +157,7 @@ class Drawing:
                 self.texts.append(Mark(point.x, point.y, _INK, short[point.label], side))
 
 
-def _scales(figure: Figure) -> tuple[Scale, Scale]:
+def _scales(figure: Figure) -> tuple[AxisRange, AxisRange]:
     xs: list[float | None] = [x for curve in figure.curves for x in curve.x]
     ys: list[float | None] = [y for one in figure.curves for y in (*one.y, *one.low, *one.high)]
     for point in figure.points:
@@ -166,8 +166,8 @@ def _scales(figure: Figure) -> tuple[Scale, Scale]:
         (xs if figure.y.names else ys).extend((point.low, point.high))
     x, y = figure.x, figure.y
     return (
-        Scale(x, -0.5, len(x.names) - 0.5) if x.names else Scale.around(x, xs),
-        Scale(y, len(y.names) - 0.5, -0.5) if y.names else Scale.around(y, ys),
+        AxisRange(x, -0.5, len(x.names) - 0.5) if x.names else AxisRange.around(x, xs),
+        AxisRange(y, len(y.names) - 0.5, -0.5) if y.names else AxisRange.around(y, ys),
     )
 
 

@@ -9,9 +9,8 @@ from scipy.signal import lfilter
 from surescore._base.arrays import Floats
 from surescore._base.errors import InputError
 from surescore._inference import encode_labels
-from surescore.scaling._law import Law, Parameter
-from surescore.scaling._starts import EXPONENT, amplitude, floor
-from surescore.scaling._table import Columns, Table
+from surescore.scaling._law import EXPONENT, Law, Parameter, amplitude, floor
+from surescore.scaling._table import Columns, RunTable
 
 _MOST_STEPS, _MOST_STEPS_IN_ALL = 10**7, 10**8
 _DECAY = 0.999
@@ -27,7 +26,7 @@ def annealing_areas(rates: Floats, decay: float = _DECAY) -> tuple[Floats, Float
 class _Annealing(Law):
     _why_not_fitted = "no output, dropped, or at step 0"
 
-    def _read_inputs(self, table: Table) -> Columns:
+    def _read_inputs(self, table: RunTable) -> Columns:
         steps, rates = table.numbers("step", positive=False), table.numbers("lr", positive=False)
         table.refuse(
             (steps % 1 > 0) | (steps < 0) | (steps > _MOST_STEPS) | (rates < 0),
@@ -50,10 +49,10 @@ class _Annealing(Law):
     def _rows_to_fit(self, inputs: Columns, output: Floats) -> NDArray[np.bool_]:
         return ~np.isnan(output) & (inputs["S1"] > 0)
 
-    def _runs(self, table: Table) -> NDArray[Any]:
+    def _runs(self, table: RunTable) -> NDArray[Any]:
         return table.labels("run") if "run" in table else np.zeros(table.n_rows, int)
 
-    def _scale(self, table: Table, inputs: Columns) -> Floats:
+    def _scale(self, table: RunTable, inputs: Columns) -> Floats:
         return table.numbers("step", positive=False)
 
 

@@ -8,9 +8,8 @@ import numpy as np
 from surescore._base.arrays import Floats
 from surescore.scaling._annealing import ANNEALING
 from surescore.scaling._fairness import FAIRNESS
-from surescore.scaling._law import Law, Parameter
-from surescore.scaling._starts import EXPONENT, amplitude, floor, range_of, spread_over
-from surescore.scaling._table import Columns, Table
+from surescore.scaling._law import EXPONENT, Law, Parameter, amplitude, floor, range_of, spread_over
+from surescore.scaling._table import Columns, RunTable
 
 _ROUNDING = 1e-9
 
@@ -38,13 +37,13 @@ def optimal_split(compute: Any, A: Any, B: Any, alpha: Any, beta: Any, **_: Any)
 
 
 class _Chinchilla(Law):
-    def _read_inputs(self, table: Table) -> Columns:
+    def _read_inputs(self, table: RunTable) -> Columns:
         if "tokens" in table or "compute" not in table:
             return super()._read_inputs(table)
         params = table.numbers("params")
         return {"params": params, "tokens": table.numbers("compute") / (6 * params)}
 
-    def _scale(self, table: Table, inputs: Columns) -> Floats:
+    def _scale(self, table: RunTable, inputs: Columns) -> Floats:
         return 6 * inputs["params"] * inputs["tokens"]
 
     def _line(self, scales: Floats, values: Mapping[str, Any]) -> tuple[str, Columns]:
@@ -54,7 +53,7 @@ class _Chinchilla(Law):
 class _OfLoss(Law):
     """Extrapolates towards lower losses."""
 
-    def _scale(self, table: Table, inputs: Columns) -> Floats:
+    def _scale(self, table: RunTable, inputs: Columns) -> Floats:
         return 1 / inputs[self.inputs[0]]
 
     def _line(self, scales: Floats, values: Mapping[str, Any]) -> tuple[str, Columns]:
@@ -62,7 +61,7 @@ class _OfLoss(Law):
 
 
 class _Relative(Law):
-    def _read_output(self, table: Table) -> Floats:
+    def _read_output(self, table: RunTable) -> Floats:
         return table.numbers("treatment", gaps=True) / table.numbers("base", gaps=True)
 
     def _conclusion(self, draws: Mapping[str, Floats], inputs: Columns, alpha: float) -> str:

@@ -17,11 +17,11 @@ from surescore._base.records import Record
 from surescore._inference import Options, check_result_size
 from surescore.results import Estimate, Study
 from surescore.scaling._catalogue import power_law
-from surescore.scaling._engine import Model
+from surescore.scaling._engine import FittedLaw
 from surescore.scaling._fit import RESAMPLES, fit
 from surescore.scaling._layout import lay_out_efficiency
 from surescore.scaling._result import Fit
-from surescore.scaling._table import Table
+from surescore.scaling._table import RunTable
 
 _FAR = 10
 
@@ -164,7 +164,7 @@ def efficiency(
     2.0
     """
     options, notes = Options.checked(confidence_level, n_resamples, rng, RESAMPLES), Notes()
-    source, n_resamples = Table.of(table, "recipe", "tokens", "loss"), options.n_resamples
+    source, n_resamples = RunTable.of(table, "recipe", "tokens", "loss"), options.n_resamples
     check_result_size(n_resamples, 4 * source.n_rows)
     recipes = np.array([str(name) for name in source.labels("recipe")], object)
     loss, asymptotes = source.numbers("loss", gaps=True).copy(), {}
@@ -264,7 +264,7 @@ def _asymptotes(fitted: Fit, count: int, notes: Notes) -> Floats:
     return np.append(draws[0], np.resize(draws[1:], count))
 
 
-def _speedups(model: Model, tokens: Floats, losses: Floats) -> Floats:
+def _speedups(model: FittedLaw, tokens: Floats, losses: Floats) -> Floats:
     law = model.values()
     with np.errstate(all="ignore"):
         excess = np.maximum(losses - law["E"], 0)
@@ -272,7 +272,7 @@ def _speedups(model: Model, tokens: Floats, losses: Floats) -> Floats:
 
 
 def _flips(
-    recipes: Any, sizes: Floats, tokens: Floats, loss: Floats, models: list[Model], alpha: float
+    recipes: Any, sizes: Floats, tokens: Floats, loss: Floats, models: list[FittedLaw], alpha: float
 ) -> tuple[Overtaking, ...]:
     """Only gaps that are clear, against the scatter of the baseline about its law, have a sign."""
     freedom = sum(model.freedom for model in models)

@@ -26,7 +26,7 @@ _POINTS_TO_BE_ROBUST = 4
 _BATCH_VALUES = 1 << 21
 
 
-class Model:
+class FittedLaw:
     """A law fitted to points. Row 0 of `draws` is the fit, and the rest are its resamples."""
 
     def __init__(

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surescore._base.arrays import Floats
-from surescore.scaling._law import Law, Parameter
-from surescore.scaling._starts import EXPONENT
-from surescore.scaling._table import Columns, Table
+from surescore.scaling._law import EXPONENT, Law, Parameter
+from surescore.scaling._table import Columns, RunTable
 
 
 def _frontier(params: Any, tokens: Any, gap: Any, **c: Any) -> Any:
@@ -32,7 +31,7 @@ def _frontier_parameters(data: Columns) -> dict[str, Parameter]:
 
 
 class _Fairness(Law):
-    def _read_inputs(self, table: Table) -> Columns:
+    def _read_inputs(self, table: RunTable) -> Columns:
         gap = table.numbers("gap", positive=False)
         table.refuse((gap < 0) | (gap > 0.999), "gap must be from 0 to 0.999")
         return {"params": table.numbers("params"), "tokens": table.numbers("tokens"), "gap": gap}

@@ -13,11 +13,10 @@ from surescore._base.checks import Rng, fraction, whole_number
 from surescore._base.errors import InputError
 from surescore._inference import Options
 from surescore.scaling._catalogue import LAWS
-from surescore.scaling._engine import Model
-from surescore.scaling._equation import equation
-from surescore.scaling._law import Law
+from surescore.scaling._engine import FittedLaw
+from surescore.scaling._law import Law, equation
 from surescore.scaling._result import BacktestPoint, Fit, ParameterEstimate
-from surescore.scaling._table import Columns, Table, one_row
+from surescore.scaling._table import Columns, RunTable, one_row
 
 RESAMPLES = (20, 10**6)
 _BACKTEST_RESAMPLES = 500
@@ -71,7 +70,7 @@ def fit(
             raise InputError(f"unknown law {law!r}; the names are {', '.join(LAWS)}")
         law = LAWS[law]
     options = Options.checked(confidence_level, n_resamples, rng, RESAMPLES)
-    source = Table.of(table, *law.inputs, law.output)
+    source = RunTable.of(table, *law.inputs, law.output)
     holdout, known = fraction("holdout", holdout, ends=True), one_row(fixed or {})
     output, trained = law._read_output(source), law._trained_on(source)
     inputs = trained._read_inputs(source)
@@ -80,10 +79,10 @@ def fit(
     rows = np.sort(rows[np.argsort(output[rows], kind="stable")[: len(rows) - dropped]])
     runs, scales = law._runs(source), law._scale(source, inputs)
 
-    def model_of(used: Any, law: Law, columns: Columns, count: int) -> Model:
+    def model_of(used: Any, law: Law, columns: Columns, count: int) -> FittedLaw:
         points = {name: column[used] for name, column in columns.items()}
         own_runs, own = None if runs is None else runs[used], replace(options, n_resamples=count)
-        return Model(law, points, output[used], runs=own_runs, fixed=known, options=own)
+        return FittedLaw(law, points, output[used], runs=own_runs, fixed=known, options=own)
 
     model = model_of(rows, trained, inputs, options.n_resamples)
     notes, backtest = model.notes, []
@@ -114,7 +113,7 @@ def fit(
     return _describe(model, backtest, scales[rows], output[rows])
 
 
-def _misses(backtest: list[BacktestPoint], model: Model) -> list[str]:
+def _misses(backtest: list[BacktestPoint], model: FittedLaw) -> list[str]:
     if lost := sum(math.isnan(row.predicted.estimate) for row in backtest):
         return [
             f"The law extrapolates poorly: it is undefined at {lost} of {len(backtest)} "
@@ -133,7 +132,9 @@ def _misses(backtest: list[BacktestPoint], model: Model) -> list[str]:
     return [message] if 2 * missed > len(backtest) else []
 
 
-def _describe(model: Model, backtest: list[BacktestPoint], scales: Floats, observed: Floats) -> Fit:
+def _describe(
+    model: FittedLaw, backtest: list[BacktestPoint], scales: Floats, observed: Floats
+) -> Fit:
     law, values = model.law, model.values()
     parameters, unpinned = {}, []
     for name, bounds in model.parameters.items():

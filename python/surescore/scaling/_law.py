@@ -1,16 +1,18 @@
 """What a law is: a formula, and bounds and starting points for its parameters."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from math import inf
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import NDArray
 
 from surescore._base.arrays import Floats
 from surescore._base.errors import InputError
-from surescore.scaling._table import Columns, Table
+from surescore.scaling._table import Columns, RunTable
 
 # The scale on which residuals are measured, and the way back from it.
 LINKS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -110,10 +112,10 @@ class Law:
 
     _why_not_fitted: ClassVar[str] = "no output, or dropped"
 
-    def _read_inputs(self, table: Table) -> Columns:
+    def _read_inputs(self, table: RunTable) -> Columns:
         return {name: table.numbers(name) for name in self.inputs}
 
-    def _read_output(self, table: Table) -> Floats:
+    def _read_output(self, table: RunTable) -> Floats:
         values = table.numbers(self.output, positive=self.residuals != "linear", gaps=True)
         if self.residuals == "loglog":
             table.refuse(values >= 1, f"{self.output} must be below 1")
@@ -122,14 +124,14 @@ class Law:
     def _rows_to_fit(self, inputs: Columns, output: Floats) -> NDArray[np.bool_]:
         return ~np.isnan(output)
 
-    def _runs(self, table: Table) -> NDArray[Any] | None:
+    def _runs(self, table: RunTable) -> NDArray[Any] | None:
         return table.labels("run") if "run" in table else None
 
-    def _scale(self, table: Table, inputs: Columns) -> Floats:
+    def _scale(self, table: RunTable, inputs: Columns) -> Floats:
         """How far each row is extrapolated: the back-test holds out the largest."""
         return inputs[self.inputs[0]]
 
-    def _trained_on(self, table: Table) -> "Law":
+    def _trained_on(self, table: RunTable) -> "Law":
         """Return the law with any preprocessing learnt from these rows alone."""
         return self
 
@@ -140,3 +142,78 @@ class Law:
     def _conclusion(self, draws: Mapping[str, Floats], inputs: Columns, alpha: float) -> str:
         """Answer the law's own question from the parameters' resamples, if it has one."""
         return ""
+
+
+_SUM, _PRODUCT, _SIGNED, _POWER, _ATOM = range(5)
+# Each operator's sign, and how tightly it and its two operands bind.
+_OPERATORS: dict[Any, tuple[str, int, int, int]] = {
+    np.add: (" + ", _SUM, _SUM, _SUM),
+    np.subtract: (" - ", _SUM, _SUM, _PRODUCT),
+    np.multiply: (" * ", _PRODUCT, _PRODUCT, _POWER),
+    np.divide: (" / ", _PRODUCT, _PRODUCT, _POWER),
+    np.power: ("^", _POWER, _ATOM, _SIGNED),
+}
+_LONGEST = 500
+
+
+class _Term(NDArrayOperatorsMixin):
+    def __init__(self, text: str, binding: int = _ATOM) -> None:
+        if len(text) > _LONGEST:
+            raise ValueError("too long to read")
+        self.text, self.binding = text, binding
+
+    def within(self, binding: int) -> str:
+        return self.text if self.binding >= binding else f"({self.text})"
+
+    def __array_ufunc__(self, function: Any, method: str, *inputs: Any) -> "_Term":
+        terms = [
+            one if isinstance(one, _Term) else _Term(f"{one:.4g}", _SIGNED if one < 0 else _ATOM)
+            for one in inputs
+        ]
+        if function is np.negative:
+            return _Term(f"-{terms[0].within(_POWER)}", _SIGNED)
+        if function not in _OPERATORS:
+            return _Term(f"{function.__name__}({', '.join(one.text for one in terms)})")
+        sign, binding, left, right = _OPERATORS[function]
+        return _Term(terms[0].within(left) + sign + terms[1].within(right), binding)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a branch has no one equation")
+
+
+def equation(law: Law, values: Mapping[str, float]) -> str | None:
+    """Run the formula on names. That fails if it does more than arithmetic with its inputs."""
+    terms = {name: _Term(f"{x:.4g}", _SIGNED if x < 0 else _ATOM) for name, x in values.items()}
+    try:
+        found = law.formula(**{name: _Term(name) for name in law.inputs}, **terms)
+        return f"{law.output} = " + re.sub(r"(?<=\d)e\+0?", "e", found.text.replace("+ -", "- "))
+    except Exception:
+        return None
+
+
+EXPONENT = Parameter((0.1, 0.3, 1), low=1e-4, high=5)
+
+
+def amplitude(x: Floats, y: Floats) -> Parameter:
+    """Start where ``A / x**alpha`` is about the size of y's range, for each start of alpha."""
+    return Parameter(
+        [(np.ptp(y) or y[0]) * x.min() ** alpha for alpha in EXPONENT.starts], log=True
+    )
+
+
+def floor(y: Floats) -> Parameter:
+    return Parameter((0.3 * y.min(), 0.9 * y.min()), low=0, high=y.max())
+
+
+def spread_over(x: Floats) -> Parameter:
+    return Parameter(
+        np.geomspace(x.min(), 3 * x.max(), 4).tolist(),
+        low=x.min() / 1e4,
+        high=x.max() * 1e4,
+        log=True,
+    )
+
+
+def range_of(scores: Floats) -> dict[str, Any]:
+    """Scores that all lie in [0, 1] are rates, and the curve stays there too."""
+    return {"low": 0, "high": 1} if scores.min() >= 0 and scores.max() <= 1 else {}

@@ -13,12 +13,12 @@ from surescore.scaling._catalogue import sigmoid
 from surescore.scaling._fit import fit
 from surescore.scaling._law import Law, Parameter
 from surescore.scaling._result import Fit
-from surescore.scaling._table import Columns, Table
+from surescore.scaling._table import Columns, RunTable
 
 _IMPUTING_ROUNDS = 200
 
 
-def _rates(table: Table, name: str) -> Floats:
+def _rates(table: RunTable, name: str) -> Floats:
     values = table.numbers(name, positive=False, gaps=True)
     table.refuse((values < 0) | (values > 1), f"{name} must be a rate in [0, 1]")
     return values
@@ -56,24 +56,24 @@ class _Observational(Law):
     benchmarks: Sequence[str]
     components: Components | None = None
 
-    def _scores(self, table: Table) -> Floats:
+    def _scores(self, table: RunTable) -> Floats:
         scores = np.column_stack([_rates(table, name) for name in self.benchmarks])
         table.refuse(np.isnan(scores).all(axis=1), "there is no score on any benchmark")
         return scores
 
-    def _trained_on(self, table: Table) -> Law:
+    def _trained_on(self, table: RunTable) -> Law:
         if table.n_rows <= len(self.inputs):
             raise InputError(f"{len(self.inputs)} components need more than {table.n_rows} models")
         return replace(self, components=Components(self._scores(table)))
 
-    def _read_inputs(self, table: Table) -> Columns:
+    def _read_inputs(self, table: RunTable) -> Columns:
         assert self.components is not None
         return dict(zip(self.inputs, self.components.project(self._scores(table)).T, strict=False))
 
-    def _read_output(self, table: Table) -> Floats:
+    def _read_output(self, table: RunTable) -> Floats:
         return _rates(table, self.output)
 
-    def _scale(self, table: Table, inputs: Columns) -> Floats:
+    def _scale(self, table: RunTable, inputs: Columns) -> Floats:
         return table.numbers("compute", gaps=True) if "compute" in table else inputs["S1"]
 
     def _line(self, scales: Floats, values: Any) -> None:
@@ -141,4 +141,4 @@ def observational(
         residuals="linear",
         benchmarks=list(benchmarks),
     )
-    return fit(law, Table.of(table, target, *benchmarks), **options)
+    return fit(law, RunTable.of(table, target, *benchmarks), **options)

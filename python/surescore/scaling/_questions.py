@@ -12,15 +12,15 @@ from surescore._base.errors import InputError, SurescoreWarning
 from surescore._base.notes import Notes
 from surescore.results import Estimate
 from surescore.scaling._catalogue import optimal_split, power_law
-from surescore.scaling._engine import Model
+from surescore.scaling._engine import FittedLaw
 from surescore.scaling._fit import fit
 from surescore.scaling._result import Fit
-from surescore.scaling._table import Table, one_row
+from surescore.scaling._table import RunTable, one_row
 
 _STAGES = ("members", "params", "tokens")
 
 
-def _model_of(fitted: Fit, law: str) -> Model:
+def _model_of(fitted: Fit, law: str) -> FittedLaw:
     if not isinstance(fitted, Fit) or fitted.law.removesuffix("-hull") != law:
         raise InputError(f"this question needs a fit of the {law} law")
     return fitted._model
@@ -50,7 +50,7 @@ def compute_optimal(fitted: Fit, compute: float | str) -> dict[str, Estimate]:
     """
     model, budget = (
         _model_of(fitted, "chinchilla"),
-        Table({"compute": compute}).numbers("compute")[0],
+        RunTable({"compute": compute}).numbers("compute")[0],
     )
 
     def best(**values: Any) -> Floats:
@@ -89,7 +89,7 @@ def least_gap(fitted: Fit, *, params: float | str, tokens: float | str, loss: fl
     """
     model, given = (
         _model_of(fitted, "fairness"),
-        Table({"params": params, "tokens": tokens, "loss": loss}),
+        RunTable({"params": params, "tokens": tokens, "loss": loss}),
     )
     size = {name: given.numbers(name) for name in ("params", "tokens")}
     wanted = given.numbers("loss", positive=False)
@@ -215,7 +215,7 @@ def limits(table: Any, stages: Sequence[str] = _STAGES, **options: Any) -> Fit:
     if options.get("drop_highest"):
         raise InputError("drop_highest would drop whole limits; leave the runs out of the table")
     shared = {name: options[name] for name in ("rng", "confidence_level") if name in options}
-    source, notes, found = Table.of(table, *stages, "loss"), Notes(), {}
+    source, notes, found = RunTable.of(table, *stages, "loss"), Notes(), {}
     if stages is _STAGES:
         stages = [name for name in stages if name in source] or stages
     for number, stage in enumerate(stages[:-1]):
@@ -242,7 +242,7 @@ def limits(table: Any, stages: Sequence[str] = _STAGES, **options: Any) -> Fit:
                 notes.add(f"The limit in {stage} at {where} is not pinned down.")
             if asymptotes[-1] == 0:
                 raise InputError(f"at {where}, the loss shows no limit above 0 in {stage}")
-        source = Table({**dict(zip(later, settings.T, strict=True)), "loss": asymptotes})
+        source = RunTable({**dict(zip(later, settings.T, strict=True)), "loss": asymptotes})
     last = fit(power_law(stages[-1], "loss"), source, **options)
     limit = last.parameters["E"].estimate
     finding = f"In the limit of {', then '.join(stages)}, the loss is {limit:.4g}."

@@ -7,9 +7,9 @@ from typing import Any
 from surescore._base.arrays import Floats
 from surescore._base.records import Record
 from surescore.results import Estimate, Study
-from surescore.scaling._engine import Model
+from surescore.scaling._engine import FittedLaw
 from surescore.scaling._layout import lay_out_fit
-from surescore.scaling._table import Table
+from surescore.scaling._table import RunTable
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -116,7 +116,7 @@ class Fit(Study):
     n_resamples: int
     seed: int
     warnings: tuple[str, ...]
-    _model: Model = field(repr=False)
+    _model: FittedLaw = field(repr=False)
     _scales: Floats = field(repr=False)
     _observed: Floats = field(repr=False)
 
@@ -133,7 +133,7 @@ class Fit(Study):
         list of Estimate
             One for each row.
         """
-        return self._model.predict(self._model.law._read_inputs(Table.of(table)))
+        return self._model.predict(self._model.law._read_inputs(RunTable.of(table)))
 
     def __repr__(self) -> str:
         return self.report().to_text()

@@ -18,7 +18,7 @@ Columns: TypeAlias = dict[str, Floats]
 MOST_POINTS = 100_000
 
 
-class Table:
+class RunTable:
     """Some rows of a file or frame. `names` tell a file's header from a title above it."""
 
     def __init__(self, source: Any, names: Collection[str] = ()) -> None:
@@ -32,8 +32,8 @@ class Table:
         self._numbers: Columns = {}
 
     @classmethod
-    def of(cls, source: Any, *names: str) -> "Table":
-        return source if isinstance(source, Table) else cls(source, names)
+    def of(cls, source: Any, *names: str) -> "RunTable":
+        return source if isinstance(source, RunTable) else cls(source, names)
 
     @property
     def n_rows(self) -> int:
@@ -75,7 +75,7 @@ def one_row(values: Mapping[str, Any]) -> dict[str, float]:
     if not isinstance(values, Mapping):
         raise InputError(f"expected numbers by name, got {values!r}")
     return {
-        name: float(Table({name: value}).numbers(name, positive=False)[0])
+        name: float(RunTable({name: value}).numbers(name, positive=False)[0])
         for name, value in values.items()
     }
 

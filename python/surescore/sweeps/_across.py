@@ -13,15 +13,15 @@ from surescore.resampling import Workers
 from surescore.results import Estimate
 from surescore.sweeps._factors import check_size, fit_factors, is_too_large
 from surescore.sweeps._models import model_weights, summarised
+from surescore.sweeps._predictive_subset import most_predictive
 from surescore.sweeps._result import Agreement, Component, Subset
 from surescore.sweeps._subsets import LEAST_MODELS, as_subset, choose_benchmarks, find_subset
 from surescore.sweeps._table import Link, is_linked
-from surescore.sweeps._telling import find_telling
 
 _LEAST_MODELS = 4
 _MOST_COMPONENTS = 10
 _MOSTLY_WHOLE = 0.8  # With this share of whole rows, the others are left out rather than filled.
-_TELLING = 5
+_MOST_PREDICTIVE = 5
 
 
 def agreements(
@@ -102,8 +102,8 @@ def structure(
     if uses_factors := size is not None or (is_sparse and not is_too_large(table)):
         link = Link.of(table, ceilings)
         fit = fit_factors(link.forward(table), options.seed)
-        if count := size or min(_TELLING, len(names) // 2, sum(kept)):
-            found = find_telling(table, link, fit, count, size is not None or kept, options)
+        if count := size or min(_MOST_PREDICTIVE, len(names) // 2, sum(kept)):
+            found = most_predictive(table, link, fit, count, size is not None or kept, options)
     if uses_factors and is_sparse:
         notes.add(
             f"{np.isnan(table).mean():.0%} of the scores are missing, so the principal components "

@@ -18,9 +18,8 @@ from surescore._inference import (
 )
 from surescore._panel import Panel
 from surescore._small_samples import widening, wilson_interval
+from surescore.resampling import adjust_p_values
 from surescore.results import Estimate
-from surescore.sweeps._evenness import evenness
-from surescore.sweeps._items import examine_items
 from surescore.sweeps._models import mean_over_models, model_weights
 from surescore.sweeps._subsets import choose_items, find_subset
 
@@ -153,3 +152,64 @@ def _reliability(panel: Panel, terms: Floats, options: Options) -> Estimate | No
     r = np.append(np.nansum(plain) / np.isfinite(plain).sum(), drawn).clip(0, 1)
     stepped = 2 * r / (1 + r)
     return options.interval(stepped[0], stepped[1:])
+
+
+_LEAST_BANDWIDTH = 0.02
+_MAD_TO_SD = 1.4826
+
+
+def evenness(panel: Panel) -> Floats | None:
+    """Return a value from 0 to 1 for each model with every subdomain, or None if undefined."""
+    assert panel.groups is not None
+    members = [panel.groups == group for group in np.unique(panel.groups[panel.groups >= 0])]
+    if len(members) < 2 or (ceiling := panel.metric.full_mark) is None:
+        return None
+    totals, sizes = (
+        np.column_stack([grid[:, chosen].sum(axis=1) for chosen in members])
+        for grid in (panel.totals, panel.weights)
+    )
+    is_whole = (sizes > 0).all(axis=1)
+    if not is_whole.any():
+        return None
+    accuracy, sizes = totals[is_whole] / sizes[is_whole] / ceiling, sizes[is_whole]
+    shares = sizes / sizes.sum(axis=1, keepdims=True)
+    gaps = np.abs(accuracy - (shares * accuracy).sum(axis=1, keepdims=True))
+    bandwidth = np.maximum(_LEAST_BANDWIDTH, _MAD_TO_SD * np.median(gaps, axis=1, keepdims=True))
+    mass = shares * np.exp(-((gaps / bandwidth) ** 2))
+    entropy = special.entr(mass / mass.sum(axis=1, keepdims=True)).sum(axis=1)
+    return np.asarray(entropy / np.log(len(members)))
+
+
+_LEAST_MODELS = 8
+
+
+def examine_items(scores: Floats, options: Options) -> Arrays:
+    """`scores` is ``[models, items]``, with NaN for a gap, and higher is better.
+
+    An item is suspect if Fisher's test finds its correlation with the rest below zero, after
+    Benjamini and Hochberg's allowance for the number of items.
+    """
+    is_present = ~np.isnan(scores)
+    counts = is_present.sum(axis=0)
+    is_constant = np.fmax.reduce(scores) == np.fmin.reduce(scores)
+    own = np.where(is_present, scores, 0)
+    own -= own.sum(axis=0) / counts * is_present
+    others = np.maximum(is_present.sum(axis=1, keepdims=True) - 1, 1)
+    rest = (np.nansum(own, axis=1, keepdims=True) - own) / others * is_present
+    rest -= rest.sum(axis=0) / counts * is_present
+    products = [np.einsum("mi,mi->i", *pair) for pair in ((own, rest), (own, own), (rest, rest))]
+    r = (products[0] / np.sqrt(products[1] * products[2])).clip(-1, 1)
+    low, high = np.tanh(np.arctanh(r) + np.outer([-1, 1], options.z / np.sqrt(counts - 3)))
+    tested = np.flatnonzero((counts >= _LEAST_MODELS) & ~is_constant & np.isfinite(r))
+    p_values = special.ndtr(np.arctanh(r) * np.sqrt(counts - 3))[tested]
+    suspects = tested[adjust_p_values(p_values, method="bh") <= options.alpha / 2]
+    suspects = suspects[np.argsort(high[suspects], kind="stable")]
+    return {
+        "item_order": np.argsort(np.where(is_constant, np.inf, r), kind="stable"),
+        "item_values": np.column_stack(
+            [np.nanmean(scores, axis=0), np.where(is_constant, np.nan, r)]
+        ),
+        "uninformative": np.flatnonzero(is_constant & (counts > 1)),
+        "suspects": suspects,
+        "suspect_correlations": np.column_stack([r, low, high])[suspects],
+    }

@@ -13,7 +13,7 @@ _TAILS = 4  # The degrees of freedom of the noise: published scores have outlier
 _MOST_CELLS, _MOST_BENCHMARKS = 10**6, 1000
 
 
-class Fit(NamedTuple):
+class FactorFit(NamedTuple):
     """What the model believes of each cell, and of a new model's scores."""
 
     centre: Floats
@@ -35,7 +35,7 @@ def check_size(table: Floats) -> None:
         )
 
 
-def fit_factors(table: Floats, seed: int) -> Fit:
+def fit_factors(table: Floats, seed: int) -> FactorFit:
     """The benchmarks' loadings and noise share a prior, so one with few scores borrows from all."""
     generator, is_known = np.random.default_rng(seed), ~np.isnan(table)
     values, (n_models, n_columns) = np.where(is_known, table, 0), table.shape
@@ -89,6 +89,6 @@ def fit_factors(table: Floats, seed: int) -> Fit:
             covariance += loadings[:, 1:] @ loadings[:, 1:].T
     centre = sums / _DRAWS
     variance = ((squares + noise) / _DRAWS - centre**2).clip(0)
-    return Fit(
+    return FactorFit(
         centre, np.sqrt(variance), level, (covariance + np.diag(noise)) / _DRAWS, imputations
     )

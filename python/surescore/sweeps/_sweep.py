@@ -1,16 +1,20 @@
 """The `sweep` function."""
 
 import dataclasses
+import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any
 
 from surescore._base.arrays import Floats
 from surescore._base.checks import Bounds, Rng, fraction, whole_number
 from surescore._base.errors import InputError
 from surescore._base.notes import Notes, listed
+from surescore._base.threads import get_num_threads
 from surescore._inference import (
     Arrays,
+    CellFunction,
     Failure,
     Options,
     check_result_size,
@@ -33,7 +37,6 @@ from surescore.sweeps._advice import with_advice
 from surescore.sweeps._benchmark import examine
 from surescore.sweeps._result import Agreement, BenchmarkQuality, ItemQuality, SuspectItem, Sweep
 from surescore.sweeps._subsets import LEAST_FOR_A_SIZE, LEAST_MODELS, as_subset
-from surescore.sweeps._threads import Threads
 
 _MOST_CHOSEN = 50
 _MOST_MODELS, _MOST_BENCHMARKS = 10_000, 1000
@@ -290,3 +293,26 @@ def _what_is_lacking(
             + f", or {LEAST_FOR_A_SIZE} with subset_size"
             * (not size)
         )
+
+
+_MOST_AT_ONCE = 8  # Each holds a benchmark's items in memory.
+
+
+class Threads(Workers):
+    def _map(
+        self, function: CellFunction, cells: Iterable[tuple[Any, ...]], *shared: Any
+    ) -> list[Arrays | Failure]:
+        count = min(get_num_threads(), _MOST_AT_ONCE)
+        if count == 1:
+            return run_cells(None, function, cells, *shared)
+        futures, running = [], set[Future[list[Arrays | Failure]]]()
+        pool = ThreadPoolExecutor(count)
+        try:
+            for cell in cells:
+                if len(running) == count:
+                    running = wait(running, return_when=FIRST_COMPLETED).not_done
+                futures.append(pool.submit(run_cells, None, function, [cell], *shared))
+                running.add(futures[-1])
+            return list(itertools.chain.from_iterable(future.result() for future in futures))
+        finally:
+            pool.shutdown(wait=False)  # Ctrl-C does not wait for the cells under way.

@@ -57,7 +57,7 @@ def gains(covariance: Floats, weights: Floats) -> Floats:
     return np.asarray((covariance**2 @ weights - weights * own**2) / np.maximum(own, 1e-9))
 
 
-def most_telling(
+def best_predictors(
     covariance: Floats, is_known: NDArray[np.bool_], count: int, allowed: Any = True
 ) -> list[int]:
     """Choose, one at a time, the benchmarks that best predict the other scores of their models.

@@ -17,8 +17,7 @@ from surescore.scoring._score import check_output, list_tasks
 from surescore.scoring._scorer import Reference, Scorer
 from surescore.scoring._task import Task, TaskLike
 from surescore.training._checkpoint import CheckpointScore
-from surescore.training._early_stopping import score_until_behind
-from surescore.training._following import Follower, part_of
+from surescore.training._following import Follower, part_of, score_until_behind
 from surescore.training._history import History
 
 _SAMPLED_WEIGHTS = 256  # Of each tensor.

@@ -13,7 +13,7 @@ from surescore.logprobs._deferred import DeferredLogits, Outcome
 _SIDE = 8  # Every dimension of the small batch is at most this long.
 
 
-class Agreement:
+class CheckedSubstitute:
     """Remembers, for each form of call, whether `fused` computes what `own` does."""
 
     def __init__(self, own: Callable[..., Any], fused: Callable[..., Any]) -> None:

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from surescore.logprobs._deferring import between_graphs, eagerly
 from surescore.training import _trl_losses
-from surescore.training._substitute import Agreement
+from surescore.training._substitute import CheckedSubstitute
 
 
 class Patched(Protocol):
@@ -33,7 +33,7 @@ _METHODS = ("compute_loss", "concatenated_forward", "generalized_jsd_loss", "get
 class _Substitute:
     def __init__(self, name: str, own: Callable[..., Any], fused: Callable[..., Any]) -> None:
         self._name, self._own, self._fused = name, own, fused
-        self._agreement = Agreement(own, fused)
+        self._agreement = CheckedSubstitute(own, fused)
         self.is_surescores, self.n_calls = True, 0
 
     @eagerly

@@ -12,13 +12,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from surescore._base.checks import expand_suffix
 from surescore._base.errors import CellError, InputError
 from surescore._base.files._frames import frame_to_table
 from surescore._base.files._numbers import VERDICTS, parse_numbers
 from surescore._base.files._read import read_table
 from surescore._base.files._sheet import Sheet, normalise_name
 from surescore._base.notes import listed
-from surescore._base.sizes import expand_suffix
 
 
 class Columns:

@@ -7,15 +7,15 @@ import numpy as np
 
 from surescore._base.arrays import Floats, Indices
 from surescore._inference import Arrays, Options, kernels
-from surescore.sweeps._factors import Fit, fit_factors
+from surescore.sweeps._factors import FactorFit, fit_factors
 from surescore.sweeps._models import kendall, mean_over_models, model_weights, summarised
-from surescore.sweeps._table import Link, most_telling
+from surescore.sweeps._table import Link, best_predictors
 
 _FOLDS, _RANDOM_DRAWS = 3, 20
 
 
-def find_telling(
-    table: Floats, link: Link, fit: Fit, size: int, allowed: Any, options: Options
+def most_predictive(
+    table: Floats, link: Link, fit: FactorFit, size: int, allowed: Any, options: Options
 ) -> Arrays:
     """`table` is ``[models, benchmarks]`` with gaps, and `fit` is of all of it."""
     values, is_known = link.forward(table), ~np.isnan(table)
@@ -28,7 +28,9 @@ def find_telling(
     def judge(held_out: Indices) -> Floats:
         """Return ``[choice, model]`` of the error, and the predicted and real lead on the rest."""
         own = fit_factors(np.delete(values, held_out, axis=0), options.seed)
-        chosen = most_telling(own.covariance, np.delete(is_known, held_out, axis=0), size, allowed)
+        chosen = best_predictors(
+            own.covariance, np.delete(is_known, held_out, axis=0), size, allowed
+        )
         found = np.full((3, 1 + len(draws), len(held_out)), np.nan)
         for number, columns in enumerate([np.array(chosen), *draws]):
             for at, model in enumerate(held_out):
@@ -59,7 +61,7 @@ def find_telling(
         np.nanmean(stronger[1:]),
     ]
     return {
-        "chosen": np.array(most_telling(fit.covariance, is_known, size, allowed)),
+        "chosen": np.array(best_predictors(fit.covariance, is_known, size, allowed)),
         "weights": np.full(size, 1 / size),
         "judged": np.array([*astuple(tau), *astuple(error), *baselines, errors.shape[1]]),
     }

@@ -1,10 +1,12 @@
-"""Variation between the runs of one model. Each argument has one entry for each row of results."""
+"""A model's repeats: the variation between its runs, and the variants that models share."""
 
 import numpy as np
+import pyarrow as pa
 from scipy import special
 
 from surescore._base.arrays import Floats, Indices, divide
-from surescore._panel._rows import sum_by
+from surescore._base.notes import Notes, listed
+from surescore._panel._rows import encode, has_values, sum_by
 
 _FALSE_ALARMS = 0.001
 
@@ -46,3 +48,22 @@ def _group_runs(model: Indices, run: Indices) -> tuple[Indices, Indices]:
     stride = run.max() + 2
     keys, group = np.unique(model * stride + run + 1, return_inverse=True)
     return group, keys // stride
+
+
+def on_common_variants(rows: pa.Table, notes: Notes) -> pa.Table:
+    """Keep the variants that every model was run under, if there are any."""
+    if not has_values(rows, "variant"):
+        return rows
+    (model, models), (variant, names) = encode(rows, "model"), encode(rows, "variant")
+    variant, names = variant + 1, ["(none)", *names]
+    counts = np.bincount(np.unique(variant * len(models) + model) // len(models))
+    is_common = counts == len(models)
+    if not (partial := [names[i] for i in np.flatnonzero(~is_common & (counts > 0))]):
+        return rows
+    if not is_common.any():
+        notes.add(
+            "no variant was run with every model, so their means include the variants' effects"
+        )
+        return rows
+    notes.add(f"left out the variants that only some models were run under: {listed(partial)}")
+    return rows.filter(is_common[variant])
