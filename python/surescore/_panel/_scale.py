@@ -66,7 +66,7 @@ class Scale:
         return checked_bounds((self.low[self.is_firm].min(), self.high[self.is_firm].max()))
 
     def reach(self, means: Floats) -> Floats:
-        """Return each mean's distance to the lower and the upper bound, or 0 if that is not firm."""
+        """Return each mean's distance to its lower and upper bound, or 0 if they are not firm."""
         gaps = np.array([means - self.low, self.high - means])
         return np.where(self.is_firm & np.isfinite(gaps), np.maximum(gaps, 0), 0)
 
