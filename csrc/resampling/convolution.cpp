@@ -3,6 +3,7 @@
 // The sums of the largest values are listed exactly. The other values are rounded to a grid and
 // convolved, and the two parts meet at the observed sum. Moving that threshold by what the rounding
 // could have added gives two bounds. The list grows and the grid gets finer until they agree.
+// If the rounded part is smooth, its errors cancel, and one coarse grid will do.
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -17,6 +18,7 @@ namespace surescore::resampling {
 namespace {
 
 constexpr double kWidest = 0.018;  // The gap between the bounds, as a share of their middle.
+constexpr int kBlock = 32;
 constexpr double kNegligible = 1e-14;
 constexpr int64_t kMostStates = 1 << 20, kMostCells = 1 << 24;
 constexpr double kWorkPerState = 50, kWorkPerRow = 100;
@@ -28,9 +30,11 @@ struct Range {
 // Units of one stratum that have one value.
 struct Group {
   const Unit* unit;
-  int64_t size;
+  int64_t size, n_chosen;
   // How many units can have been chosen once it is added, coming from either end.
   Range forwards, backwards;
+
+  double best() const { return ((unit->value > 0) * size - n_chosen) * unit->value; }
 };
 
 // The binomial chances that `first` or more of a group are chosen.
@@ -56,6 +60,7 @@ struct Binomial {
   }
 };
 
+// Its sum is less the observed one, so that the data ties with itself without any rounding.
 struct State {
   int64_t count;
   double sum, chance;
@@ -81,6 +86,13 @@ struct Grid {
   std::vector<float> cells{1};
 };
 
+// A row that is added to another, from cell `begin` to cell `end` of it.
+struct Source {
+  int64_t begin, end;
+  const float* cells;
+  float chance;
+};
+
 struct Bounds {
   double low = 0, high = 0, log_scale = 0;
 };
@@ -97,16 +109,24 @@ class Convolution {
         return std::pair(std::abs(unit.value), unit.value);
       });
       const int64_t size = std::ssize(stratum.units), through = before + stratum.n_chosen;
+      double expected = 0, doubt = stratum.doubt;  // Of the count, in the units still to come.
+      for (const Unit& unit : stratum.units) expected += unit.chance;
       for (int64_t begin = 0, end = 0; begin < size; begin = end) {
         const Unit& unit = stratum.units[begin];
+        int64_t n_chosen = 0;
         for (; end < size && stratum.units[end].value == unit.value; ++end) {
-          observed_ += stratum.units[end].is_chosen * unit.value;
-          best_ += std::max(unit.value, 0.0);
+          n_chosen += stratum.units[end].is_chosen;
         }
+        expected -= (end - begin) * unit.chance, doubt -= (end - begin) * unit.weight();
+        const double reach = 5 * std::sqrt(std::max(doubt, 0.0)) + 8;
+        const int64_t most = step_ * std::min<double>(expected + reach, size - end);
+        const int64_t least = step_ * std::max(expected - reach, 0.0);
         groups_.push_back({&unit,
                            end - begin,
-                           {through - step_ * (size - end), through},
+                           n_chosen,
+                           {through - most, through - least},
                            {total - before - step_ * begin, total - before}});
+        best_ += groups_.back().best();
       }
       before = through;
     }
@@ -142,8 +162,7 @@ class Convolution {
  private:
   // A fixed count makes a shift harmless. This one keeps ties and whole numbers as they are.
   static void centre(Stratum& stratum) {
-    const auto distance = [&](const Unit& unit) { return std::abs(unit.value - stratum.mean); };
-    const double middle = std::ranges::min(stratum.units, {}, distance).value;
+    const double middle = typical_value(stratum);
     for (Unit& unit : stratum.units) unit.value -= middle;
   }
 
@@ -151,16 +170,15 @@ class Convolution {
   bool add(List& list, const Group& group, Range counts, int64_t most) {
     check_interrupt();
     binomial_.set(group, kNegligible);
-    const double value = group.unit->value, best = list.best + group.size * std::max(value, 0.0);
-    const double least =
-        observed_ - (best_ - best) - 2 * sum_.tolerance;  // Or it cannot get there.
+    const double value = group.unit->value, best = list.best + group.best();
+    const double least = best - best_ * (1 + 1e-9) - 2 * sum_.tolerance;  // Or it cannot get there.
     const auto ways = std::ssize(binomial_.chances);
     if (std::ssize(list.states) * ways > 16 * most) return false;
     next_.clear();
     std::vector<size_t> ends{0};
     for (int64_t j = 0, k = binomial_.first; j < ways; ++j, ++k) {
       for (const State& old : list.states) {
-        const State state{old.count + step_ * k, old.sum + k * value,
+        const State state{old.count + step_ * k, old.sum + (k - group.n_chosen) * value,
                           old.chance * binomial_.chances[j]};
         if (state.count >= counts.least && state.count <= counts.most && state.sum >= least &&
             state.chance > kNegligible) {
@@ -201,9 +219,11 @@ class Convolution {
     return {found.begin(), found.end()};
   }
 
-  // Undoes the tilt on the pairs of states that reach the observed sum, give or take `band`.
+  // Undoes the tilt on the pairs of states that reach the observed sum, give or take `band`. Each
+  // small state is spread over `width`.
   template <class Small>
-  Bounds join(const List& large, Small small_with_count, double band, double log_scale) const {
+  Bounds join(const List& large, Small small_with_count, double band, double width,
+              double log_scale) const {
     Bounds bounds{0, 0, log_scale};
     std::vector<double> beyond;  // The chance from each state on, untilted relative to that state.
     for (std::span<const State> left = large.states; !left.empty();) {
@@ -220,10 +240,13 @@ class Convolution {
       for (const auto& [out, edge] : {std::pair(&bounds.low, band), {&bounds.high, -band}}) {
         size_t i = small.size();
         for (const State& state : own) {
-          const double needed = observed_ - state.sum;
+          const double needed = -state.sum;
           while (i > 0 && small[i - 1].sum >= needed - sum_.tolerance + edge) --i;
           if (i == small.size()) continue;
-          *out += state.chance * beyond[i] * std::exp(-sum_.slope * (small[i].sum - needed));
+          const double excess = small[i].sum - needed;
+          const double share = width && i ? (excess + sum_.tolerance) / width - 0.5 : 0;
+          *out +=
+              state.chance * (beyond[i] + share * small[i].chance) * std::exp(-sum_.slope * excess);
         }
       }
     }
@@ -236,29 +259,43 @@ class Convolution {
       if (!add(small, group, group.forwards, most)) return {};
     }
     const auto row = [&](int64_t count) { return with_count(small.states, count); };
-    return join(large, row, 0, small.log_scale);
+    return join(large, row, 0, 0, small.log_scale);
   }
 
   // `blur` is the standard deviation that rounding is meant to have.
   std::optional<Bounds> on_grid(std::span<const Group> groups, const List& large, double blur) {
-    auto [bulk, n_merged] = find_bulk(groups);
-    double doubt = 0;
-    for (const Group& group : groups.subspan(n_merged)) doubt += group.size * group.unit->weight();
-    double width = blur / std::sqrt(doubt / 12 + 0.125), origin = 0, variance = 0, log_scale = 0;
+    const auto [bulk, n_merged] = find_bulk(groups);
+    const TiltedSum all = part(groups);
+    const bool is_coarse = is_smooth(all);
+    if (is_coarse) blur = 0.05 / (sum_.slope + 2 / std::sqrt(all.variance));
+    const auto rounded = groups.subspan(n_merged);
+    double doubt = 0, log_scale = 0;
+    for (const Group& group : rounded) doubt += group.size * group.unit->weight();
+    double width = blur / std::sqrt(doubt / 12 + 0.125);
     if (n_merged) width = std::min(width, std::sqrt(bulk.variance) / 8);
     if (sum_.is_whole && width < 2) width = 1;
     Grid grid;
     if (n_merged && !fill(grid, bulk, groups[n_merged - 1].forwards, width)) return {};
-    for (const Group& group : groups.subspan(n_merged)) {
+    double origin = 0, variance = 0, covariance = 0, mean = 0;
+    for (const Group& group : groups) {
+      origin -= group.n_chosen * group.unit->value;
+      mean += (group.size * group.unit->chance - group.n_chosen) * group.unit->value;
+    }
+    for (const Group& group : rounded) {
       const double cells = std::rint(group.unit->value / width);
       const double error = group.unit->value - cells * width;
       origin += group.size * group.unit->chance * error;
       variance += group.size * group.unit->weight() * error * error;
+      covariance += group.size * group.unit->weight() * error * cells * width;
       if (std::abs(cells) * group.size > 1e15 / groups_.size()) return {};
       if ((cells != 0 || step_) && !add(grid, group, static_cast<int64_t>(cells))) return {};
       if (step_ && grid.rows.size() == 1) log_scale += normalise(grid);
     }
-    const bool is_exact = sum_.is_whole && width == 1;
+    double band = sum_.is_whole && width == 1 ? 0 : 3 * std::sqrt(variance + width * width / 8);
+    if (is_coarse) {  // A stretch gives the sum back the variance that rounding changed.
+      const double stretch = (covariance + variance / 2) / all.variance;
+      origin -= stretch * (mean - origin), width *= 1 + stretch, band = 0;
+    }
     const auto row = [&](int64_t count) {
       next_.clear();
       if (const auto at = count - grid.first_count; at >= 0 && at < std::ssize(grid.rows)) {
@@ -270,7 +307,7 @@ class Convolution {
       }
       return std::span<const State>(next_);
     };
-    return join(large, row, is_exact ? 0 : 3 * std::sqrt(variance + width * width / 8), log_scale);
+    return join(large, row, band, is_coarse ? width : 0, log_scale);
   }
 
   // Each stratum that closes would otherwise take a share of the chance with it.
@@ -284,8 +321,8 @@ class Convolution {
 
   bool add(Grid& grid, const Group& group, int64_t shift) {
     check_interrupt();
-    const double negligible = 1e-6 / groups_.size();
-    binomial_.set(group, negligible);
+    const double negligible = 1e-4 / groups_.size();
+    binomial_.set(group, negligible / 1000);
     const int64_t first = binomial_.first, last = first + std::ssize(binomial_.chances) - 1;
     const int64_t last_count = grid.first_count + std::ssize(grid.rows) - 1;
     spare_.first_count = std::max(grid.first_count + step_ * first, group.forwards.least);
@@ -293,31 +330,29 @@ class Convolution {
     int64_t used = 0;
     for (int64_t count = spare_.first_count;
          count <= std::min(last_count + step_ * last, group.forwards.most); ++count) {
-      const auto for_each_source = [&](auto visit) {
-        const int64_t end = step_ ? std::min(last, count - grid.first_count) : last;
-        for (int64_t k = step_ ? std::max(first, count - last_count) : first; k <= end; ++k) {
-          const Grid::Row& row = grid.rows[count - step_ * k - grid.first_count];
-          if (row.size) visit(row, row.first + k * shift, binomial_.chances[k - first]);
-        }
-      };
+      sources_.clear();
       int64_t begin = INT64_MAX, end = INT64_MIN;
-      for_each_source([&](const Grid::Row& row, int64_t at, double) {
+      const int64_t most = step_ ? std::min(last, count - grid.first_count) : last;
+      for (int64_t k = step_ ? std::max(first, count - last_count) : first; k <= most; ++k) {
+        const Grid::Row& row = grid.rows[count - step_ * k - grid.first_count];
+        if (!row.size) continue;
+        const int64_t at = row.first + k * shift;
+        sources_.push_back({at, at + row.size, &grid.cells[row.place],
+                            static_cast<float>(binomial_.chances[k - first])});
         begin = std::min(begin, at), end = std::max(end, at + row.size);
         work_left_ -= row.size + kWorkPerRow;
-      });
+      }
       if (end < begin) begin = end = 0;
       int64_t size = end - begin;
-      if (used + size > kMostCells || (work_left_ -= size) < 0) return false;
+      if (used + size > kMostCells || (work_left_ -= size / 2) < 0) return false;
       if (std::ssize(spare_.cells) < used + size) spare_.cells.resize(used + size);
       float* const out = spare_.cells.data() + used;
-      std::fill_n(out, size, 1e-25f);  // Not 0, which would let slow subnormal numbers arise.
-      for_each_source([&](const Grid::Row& row, int64_t at, double chance) {
-        add_floats_(static_cast<float>(chance), &grid.cells[row.place], row.size,
-                    out + (at - begin));
-      });
+      if (size) add_sources(begin, end, out);
+      const auto faint = static_cast<float>(negligible / (size + 1));
       int64_t skipped = 0;
-      for (double lost = 0; skipped < size && (lost += out[skipped]) < negligible;) ++skipped;
-      for (double lost = 0; size > skipped && (lost += out[size - 1]) < negligible;) --size;
+      while (skipped + kBlock <= size && is_below(out + skipped, faint)) skipped += kBlock;
+      while (skipped + kBlock <= size && is_below(out + size - kBlock, faint)) size -= kBlock;
+      while (skipped < size && out[skipped] < faint) ++skipped;
       if (size == skipped && spare_.rows.empty()) {
         ++spare_.first_count;
       } else {
@@ -330,13 +365,67 @@ class Convolution {
     return true;
   }
 
+  static bool is_below(const float* cells, float edge) {
+    int count = 0;
+    for (int i = 0; i < kBlock; ++i) count += cells[i] < edge;
+    return count == kBlock;
+  }
+
+  // Most rows have two sources, which take one pass between them.
+  void add_sources(int64_t begin, int64_t end, float* out) {
+    if (sources_.size() == 1) sources_.push_back({end, end, nullptr, 0});
+    const auto [a, b] =
+        std::minmax(sources_[0], sources_[1], [](auto& x, auto& y) { return x.begin < y.begin; });
+    int64_t at = begin;
+    for (const int64_t edge : {a.begin, std::min(a.end, b.begin), b.begin, std::min(a.end, b.end),
+                               std::max(a.end, b.end), end}) {
+      if (edge <= at) continue;
+      float* const part = out + (at - begin);
+      const bool in_a = at >= a.begin && at < a.end, in_b = at >= b.begin && at < b.end;
+      const float* const first = in_a   ? a.cells + (at - a.begin)
+                                 : in_b ? b.cells + (at - b.begin)
+                                        : part;
+      mix_(in_a * a.chance, first, in_b * b.chance, in_b ? b.cells + (at - b.begin) : first,
+           edge - at, part);
+      at = edge;
+    }
+    for (const Source& other : std::span(sources_).subspan(2)) {
+      float* const part = out + (other.begin - begin);
+      mix_(1, part, other.chance, other.cells, other.end - other.begin, part);
+    }
+  }
+
+  // The part of the sum that the first groups make.
+  TiltedSum part(std::span<const Group> groups) const {
+    TiltedSum found{{}, sum_.keeps_counts, sum_.is_whole};
+    size_t left = 0;
+    for (const Group& group : groups) left += group.size;
+    for (size_t s = 0; left > 0; left -= found.strata[s++].units.size()) {
+      const std::span<Unit> units = sum_.strata[s].units;
+      Stratum& stratum =
+          found.strata.emplace_back(Stratum{units.first(std::min(left, units.size())), 0});
+      weigh(stratum, sum_.keeps_counts);
+      for (const Unit& unit : stratum.units) {
+        found.variance += unit.weight() * (unit.value - stratum.mean) * (unit.value - stratum.mean);
+      }
+    }
+    return found;
+  }
+
+  // Each stratum would take a transform, and small ones are never smooth.
+  bool is_smooth(const TiltedSum& part) const {
+    const auto has_doubt = [](const Stratum& stratum) { return stratum.doubt > 4; };
+    return part.variance > 0 && std::ranges::all_of(part.strata, has_doubt) &&
+           lumpiness(part, 1 + sum_.slope * std::sqrt(part.variance)) <= kMostLumpiness;
+  }
+
   // The first groups, and how many they are, if they are so many and so alike that their sum is
   // nearly normal. That keeps the work from growing faster than the units do.
   std::pair<TiltedSum, size_t> find_bulk(std::span<const Group> groups) const {
     constexpr double kMostKurtosis = 0.008, kMostShare = 0.02;
     const std::span<Unit> units = sum_.strata[0].units;
     double doubt = 0, first = 0, second = 0, fourth = 0;
-    size_t n_groups = 0, n_units = 0;
+    size_t n_groups = 0;
     for (size_t g = 0, seen = 0; g < groups.size() && seen < units.size(); ++g) {
       const double value = groups[g].unit->value, square = value * value;
       const double weight = groups[g].size * groups[g].unit->weight();
@@ -344,17 +433,11 @@ class Convolution {
       fourth += weight * square * square, seen += groups[g].size;
       const double variance = second - step_ * first * first / doubt;
       if (fourth < kMostKurtosis * variance * variance && square < kMostShare * variance) {
-        n_groups = g + 1, n_units = seen;
+        n_groups = g + 1;
       }
     }
-    TiltedSum bulk{{{units.first(n_units), 0}}, sum_.keeps_counts, sum_.is_whole};
-    Stratum& stratum = bulk.strata[0];
-    weigh(stratum, sum_.keeps_counts);
-    for (const Unit& unit : stratum.units) {
-      bulk.variance += unit.weight() * (unit.value - stratum.mean) * (unit.value - stratum.mean);
-    }
-    const double root = std::max(2.0, sum_.slope * std::sqrt(bulk.variance));
-    return {bulk, n_groups && lumpiness(bulk, root) <= kMostLumpiness ? n_groups : 0};
+    const TiltedSum bulk = part(groups.first(n_groups));
+    return {bulk, is_smooth(bulk) ? n_groups : 0};
   }
 
   // Edgeworth's series to its first correction, in the count u and in what that leaves of the sum.
@@ -394,13 +477,14 @@ class Convolution {
 
   const TiltedSum& sum_;
   const int64_t step_;  // What a chosen unit adds to the count.
-  double work_left_, observed_ = 0, best_ = 0;
+  double work_left_, best_ = 0;
   int64_t n_chosen_;
   std::vector<Group> groups_;
   Binomial binomial_;
   std::vector<State> next_;
   Grid spare_;
-  decltype(Kernels::add_floats) add_floats_ = kernels<Kernels>().add_floats;
+  std::vector<Source> sources_;
+  decltype(Kernels::mix) mix_ = kernels<Kernels>().mix;
 };
 
 }  // namespace

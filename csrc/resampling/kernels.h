@@ -42,7 +42,9 @@ struct Kernels {
   double (*sum)(const double* values, int64_t count);
   double (*dot)(const double* a, const double* b, int64_t count);
   void (*add_multiple)(double factor, const double* values, int64_t count, double* sums);
-  void (*add_floats)(float factor, const float* values, int64_t count, float* sums);
+
+  // p * a + q * b, plus a trace that keeps slow subnormal numbers away. `out` may be `a`.
+  void (*mix)(float p, const float* a, float q, const float* b, int64_t count, float* out);
 
   // sums[r][c] += weights[r][i] * panel[i][c] over `count` values of i, for each c below
   // `panel_width`. `rows` is 1 or kProductRows.

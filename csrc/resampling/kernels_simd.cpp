@@ -83,10 +83,17 @@ void count_draws(const PieceDraws& draws, int size, double* counts) {
   for (; i < size; ++i) counts[i] = tally.counts[i];
 }
 
-template <class T>
-void add_multiple(T factor, const T* values, int64_t count, T* sums) {
-#pragma GCC unroll 4
+void add_multiple(double factor, const double* values, int64_t count, double* sums) {
   for (int64_t i = 0; i < count; ++i) sums[i] += factor * values[i];
+}
+
+void mix(float p, const float* a, float q, const float* b, int64_t count, float* out) {
+  int64_t i = 0;
+#pragma GCC unroll 2
+  for (; i + kLanes<float> <= count; i += kLanes<float>) {
+    store(out + i, p * load<F32>(a + i) + q * load<F32>(b + i) + 1e-25f);
+  }
+  for (; i < count; ++i) out[i] = p * a[i] + q * b[i] + 1e-25f;
 }
 
 constexpr int kPanelVectors = 2, kPanelWidth = kPanelVectors * kLanes<double>;
@@ -288,9 +295,9 @@ const surescore::resampling::Kernels&
 surescore::kernels_for<surescore::resampling::Kernels, surescore::simd::kIsa>() {
   using namespace resampling;
   static constexpr Kernels table{
-      sum_draws,           count_draws, sum,           dot,         add_multiple<double>,
-      add_multiple<float>, kPanelWidth, add_product,   add_subsets, count_extremes,
-      count_bits,          divide,      count_defined, sum_defined, finite_distance,
-      sum_squares,         count_below, collect,       select_pair};
+      sum_draws,   count_draws, sum,           dot,         add_multiple,
+      mix,         kPanelWidth, add_product,   add_subsets, count_extremes,
+      count_bits,  divide,      count_defined, sum_defined, finite_distance,
+      sum_squares, count_below, collect,       select_pair};
   return table;
 }

@@ -116,6 +116,7 @@ WeightedStatistic average_precision(Indices is_positive, Indices ends, Indices s
     for (; i <= end; ++i) (is_positive[i] ? positives : negatives).push_back(slot[i]);
     thresholds.emplace_back(positives.size(), negatives.size());
   }
+  if (thresholds.size() % 2) thresholds.push_back(thresholds.back());
   return {count_of(slot), 1, 6 * std::ssize(slot),
           [=](const double* weights, double* out, std::vector<double>& scratch) {
             scratch.resize(positives.size() + negatives.size() + 2);
@@ -123,10 +124,14 @@ WeightedStatistic average_precision(Indices is_positive, Indices ends, Indices s
             running_totals(positives, weights, hits);
             running_totals(negatives, weights, misses);
             double total = 0, before = 0;
-            for (const auto& [n_positives, n_negatives] : thresholds) {
-              const double found = hits[n_positives];
-              total += (found - before) * found / (found + misses[n_negatives] + 1e-300);
-              before = found;
+            for (size_t t = 0; t < thresholds.size(); t += 2) {  // Two share a division.
+              const auto one = thresholds[t], next = thresholds[t + 1];
+              const double found = hits[one.first], more = hits[next.first];
+              const double seen = found + misses[one.second] + 1e-100;
+              const double all = more + misses[next.second] + 1e-100;
+              total +=
+                  ((found - before) * found * all + (more - found) * more * seen) / (seen * all);
+              before = more;
             }
             *out = total / before;
           }};

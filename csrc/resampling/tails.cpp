@@ -18,6 +18,19 @@ void weigh(Stratum& stratum, bool keeps_counts) {
   stratum.mean = keeps_counts && doubt > 0 ? total / doubt : 0;
 }
 
+double typical_value(const Stratum& stratum) {
+  double leader = 0, lead = 0, nearest = INFINITY, weight = 0;
+  for (const Unit& unit : stratum.units) {  // Boyer and Moore's vote.
+    lead += unit.value == leader ? unit.weight() : -unit.weight();
+    leader = lead < 0 ? unit.value : leader;
+    lead = std::abs(lead);
+    if (std::abs(unit.value - stratum.mean) < std::abs(nearest - stratum.mean))
+      nearest = unit.value;
+  }
+  for (const Unit& unit : stratum.units) weight += (unit.value == leader) * unit.weight();
+  return 2 * weight > stratum.doubt || std::isinf(nearest) ? leader : nearest;
+}
+
 namespace {
 
 constexpr double kLn2 = std::numbers::ln2;

@@ -34,6 +34,9 @@ struct TiltedSum {
 // The stratum's `doubt` and `mean`, from its units. The mean is 0 unless counts are kept.
 void weigh(Stratum& stratum, bool keeps_counts);
 
+// The value that has most of the weight, as 0 often does, or else the one nearest to the mean.
+double typical_value(const Stratum& stratum);
+
 // Bounds what the characteristic function adds to the tail, away from its central peak. The sum is
 // `root` deviations from its mean.
 double lumpiness(const TiltedSum& sum, double root);

@@ -91,6 +91,28 @@ def test_two_samples_in_strata_are_within_one_percent(sizes, scale, shift, outli
     assert found.method == method
 
 
+@pytest.mark.parametrize(("n", "scale"), [(100, 8), (1000, 3), (6000, 1)])
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_one_value_off_a_lattice_does_not_hide_it(n, scale, sign):
+    values = np.rint(np.random.default_rng(0).normal(0, scale, n)).astype(int)
+    values[:10] += np.diff(np.linspace(0, 1.9 * scale * n**0.5 - values.sum(), 11).round()).astype(
+        int
+    )
+    data = (np.append(values, sign * 1e-3 * math.e),)
+    found = permutation_test(data, "mean", alternative="greater", **FLIPS)
+    expected = flipped_tail(np.append(3 * values, sign))
+    assert found.p_value == pytest.approx(expected, rel=0.01)
+
+
+def test_mostly_zeros_with_a_heavy_tail_are_within_reach():
+    rng = np.random.default_rng(0)
+    data = tuple(rng.lognormal(0, 2, (2, 30_000)) * (rng.random((2, 30_000)) < 0.05))
+    found, drawn = (
+        permutation_test(data, "mean_difference", n_resamples=n, rng=0) for n in (np.inf, 40_000)
+    )
+    assert found.p_value == pytest.approx(drawn.p_value, abs=0.015)
+
+
 def test_float32_ties_are_ties():
     values = np.random.default_rng(0).integers(-3, 5, 300)
     found = permutation_test(((0.1 * values).astype("f"),), "mean", alternative="greater", **FLIPS)
