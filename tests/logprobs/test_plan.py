@@ -1,6 +1,7 @@
 """How many products a head takes, how much it holds, and that no plan changes the answer."""
 
 import math
+import weakref
 from functools import partial
 
 import pytest
@@ -11,6 +12,7 @@ import surescore
 from oracles import ALL_TRANSFORMS, assert_matches, assert_same_gradients, random, random_targets
 from surescore._base.native import core
 from surescore.logprobs import _matmul, _plan
+from surescore.logprobs._head import Head
 
 ROWS, DEPTH, TOKENS = 96, 8, 128
 ALL_LOGITS = 4 * ROWS * TOKENS
@@ -63,6 +65,46 @@ OPS = {
 def test_no_product_is_done_twice_without_need(products, op, trained, share, expected):
     OPS[op](*head(trained), memory_budget=share * ALL_LOGITS).sum().backward()
     assert products() == expected
+
+
+@pytest.fixture
+def room_for_16_rows_of_2000(monkeypatch):
+    monkeypatch.setattr(_plan, "CPU", _plan.Sizes(16 * 4 * 2000, 16, 16, slab_logits=5 * 64))
+
+
+@pytest.mark.usefixtures("room_for_16_rows_of_2000")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(("rows", "depth"), [(5, 64), (40, 2)])  # Kept logits, and early sums.
+def test_the_last_backward_pass_may_use_up_what_was_saved(rows, depth, dtype):
+    inputs = [random(n, depth, dtype=dtype, grad=True) for n in (rows, 2000)]
+    targets = torch.randint(2000, (rows,))
+    loss = 3 * surescore.linear_cross_entropy(*inputs, targets)
+    expected = 3 * oracles.cross_entropy(inputs[0].double() @ inputs[1].double().T, targets, "mean")
+    retained = torch.autograd.grad(loss, inputs, retain_graph=True)
+    last = torch.autograd.grad(loss, inputs)
+    assert all(map(torch.equal, retained, last))
+    assert_same_gradients(3 * surescore.linear_cross_entropy(*inputs, targets), expected, inputs)
+
+
+@pytest.mark.usefixtures("room_for_16_rows_of_2000")
+def test_kept_logits_are_freed_before_a_large_gradient_is_complete(monkeypatch):
+    kept, is_held, new_strips, multiply = [], [], Head.new_strips, _matmul.multiply
+
+    def watched_strips(head, rows):
+        strips = new_strips(head, rows)
+        kept.append(weakref.ref(strips[0].untyped_storage()))
+        return strips
+
+    def watched_product(*arguments, **options):
+        is_held.append(kept[0]() is not None)
+        multiply(*arguments, **options)
+
+    monkeypatch.setattr(Head, "new_strips", watched_strips)
+    monkeypatch.setattr(_matmul, "multiply", watched_product)
+    inputs = [random(n, 64, grad=True) for n in (5, 2000)]
+    surescore.linear_cross_entropy(*inputs, torch.randint(2000, (5,))).backward()
+    assert is_held[0]
+    assert not is_held[-3]
 
 
 def test_ignored_positions_cost_no_arithmetic(products):

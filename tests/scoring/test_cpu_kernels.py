@@ -189,6 +189,16 @@ def test_a_score_has_the_same_bits_alone_in_any_batch_and_on_any_threads(
     assert logprobs_of(model, sequences[::-1], batch_tokens=173) == in_a_tree[::-1]
 
 
+def test_padded_rows_with_sinks_and_a_window():
+    model = tiny_model("gpt_oss", head_dim=8, num_local_experts=4, sliding_window=20)
+    for layer in model.model.layers:
+        layer.self_attn.sinks.data = 3 * random(4)
+    sequences = branching_sequences()[1:4]
+    for tokens, found in zip(sequences, logprobs_of(model, sequences), strict=True):
+        expected = token_logprobs(model, tokens[:1].tolist(), tokens[1:].tolist())
+        np.testing.assert_allclose(found, expected, atol=2e-4)
+
+
 @on_the_core
 def test_a_model_is_left_as_it_was_even_after_an_error(monkeypatch):
     model, called = tiny_model("llama").train(), set()

@@ -1,6 +1,6 @@
 """The passes of a fused head over its logits, on every device: products, and a measure between."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -82,7 +82,13 @@ class Head:
         return self._spread(table.T).T, self._spread_gradients(sums)
 
     def backward(
-        self, kept: Sequence[AnyArray], table: AnyArray, upstream: AnyArray, wanted: Sequence[bool]
+        self,
+        kept: list[AnyArray],
+        table: AnyArray,
+        upstream: AnyArray,
+        wanted: Sequence[bool],
+        *,
+        may_free: bool,
     ) -> list[AnyArray]:
         """Return the gradients, in any float type, given the one at the table."""
         if not uses_core(self._like) and self._is_fused(backward=True):
@@ -94,7 +100,7 @@ class Head:
         sums = self._new_gradients(wanted, rounded=True)
         if len(self._keys):
             tables = (self._select(table.T).T, self._select(upstream.T).T)
-            self._add_gradients(slice(0, len(self._keys)), kept, *tables, sums)
+            self._add_gradients(slice(0, len(self._keys)), kept, *tables, sums, may_free)
         return self._spread_gradients(sums)
 
     def _is_fused(self, *, backward: bool = False) -> bool:
@@ -145,10 +151,11 @@ class Head:
     def _add_gradients(
         self,
         rows: slice,
-        kept: Sequence[AnyArray],
+        kept: list[AnyArray],
         table: AnyArray,
         upstream: AnyArray,
         sums: list[AnyArray],
+        may_free: bool = False,
     ) -> None:
         """Add the share of some positions. Those that are not in `kept` are multiplied again."""
         keys = self._keys[rows]
@@ -165,10 +172,19 @@ class Head:
             for part in (slice(0, known), slice(known, count))
             if part.start < part.stop
         ]
+        at_weights = [total for total in sums[1::3] if total is not None]
+        may_free &= uses_core(self._like) and _bytes(at_weights) > 3 * _bytes(kept)
+        first_kept = 0
         for tokens in slabs:
+            # The system gives a weight's gradient its memory only as it is written. If the used
+            # logits are freed before it is complete, they add nothing to the peak.
+            if may_free and _bytes(one[tokens.stop :] for one in at_weights) < 1.5 * _bytes(kept):
+                kept[:] = [strip[:, tokens.start - first_kept :].clone() for strip in kept]
+                first_kept = tokens.start
+            columns = slice(tokens.start - first_kept, tokens.stop - first_kept)
             for part, by_row in parts:
                 logits = [
-                    side.logits(tokens, strip[part] if part.stop == known else None)
+                    side.logits(tokens, strip[part, columns] if part.stop == known else None)
                     for side, strip in zip(sides, kept, strict=True)
                 ]
                 outs = [side.gradient(tokens, part) for side in sides]
@@ -244,7 +260,7 @@ class _Side:
         model = _part(self._unknown, slice(None), tokens)
         bias = None if self._rounding else model.bias
         if kept is not None:
-            return Logits(kept[:, tokens], bias)
+            return Logits(kept, bias)
         out = _leading(self._logits, len(model.values), tokens)
         _write_logits(model, self._rounding, out)
         return Logits(out, bias)
@@ -281,6 +297,10 @@ def _write_logits(model: Model, rounding: Rounding | None, out: AnyArray) -> Non
         rounding.write(*model, out)
     else:
         _matmul.multiply(model.values, model.weight, out)
+
+
+def _bytes(arrays: Iterable[AnyArray]) -> int:
+    return sum(array.nbytes for array in arrays)
 
 
 def _leading(room: AnyArray, rows: int, tokens: slice) -> AnyArray:

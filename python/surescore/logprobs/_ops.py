@@ -62,8 +62,12 @@ def gradients(ctx: Any, at_table: Tensor | None, at_result: Tensor | None) -> li
     tensors, upstream = ctx.saved_tensors, (at_table, at_result)
     inputs, (keys, factors, table), saved = tensors[:6], tensors[6:9], list(tensors[9:])
     if not _needs_operator((*inputs, *upstream)):
+        # Unless the graph is retained, this pass takes over what was saved.
+        is_last = not torch._C._autograd._get_current_graph_task_keep_graph()
+        del tensors
+        ctx.maybe_clear_saved_tensors()
         found = _passes.backward(
-            inputs, keys, factors, ctx.wanted, ctx.job, table, saved, *upstream
+            inputs, keys, factors, ctx.wanted, ctx.job, table, saved, *upstream, is_last=is_last
         )
     else:
         settings = (ctx.wanted, *_pack(ctx.job))

@@ -70,11 +70,16 @@ def backward(
     wanted: Sequence[bool],
     job: Job,
     table: AnyArray,
-    saved: Sequence[AnyArray],
+    saved: list[AnyArray],
     at_table: AnyArray,
     at_result: AnyArray,
+    *,
+    is_last: bool = False,
 ) -> list[AnyArray]:
-    """Return the wanted gradients. Either upstream gradient may be None, but not both."""
+    """Return the wanted gradients. Either upstream gradient may be None, but not both.
+
+    If this pass `is_last`, it may write over the `saved` arrays, or drop them from the list.
+    """
     models, measure = models_of(inputs), job.measure()
     leaves = [tensor for tensor, needed in zip(inputs, wanted, strict=True) if needed]
     plan = None if models[0].weight is None else plan_for(models, wanted, job)
@@ -83,7 +88,12 @@ def backward(
         # An ignored position has no gradient, even if NaN comes back to it.
         scale = at_result.where(live, 0.0)[:, None] if at_result.ndim else at_result
         pairs = zip(saved, leaves, strict=True)
-        return [_scaled(total, scale, leaf, plan.slab_logits) for total, leaf in pairs]
+        return [
+            total.mul_(scale)
+            if is_last and total.dtype == leaf.dtype
+            else _scaled(total, scale, leaf, plan.slab_logits)
+            for total, leaf in pairs
+        ]
     upstream = at_table
     if at_result is not None:
         slopes = _slopes(at_result, keys, factors, dtype_name(table), job)
@@ -93,7 +103,8 @@ def backward(
         found = _from_logits(models, keys, wanted, job, table, upstream)
     else:
         head = Head(models, keys, job, plan)
-        found = head.backward(head.new_strips(0) if plan.early else saved, table, upstream, wanted)
+        kept = head.new_strips(0) if plan.early else saved
+        found = head.backward(kept, table, upstream, wanted, may_free=is_last)
     found = [gradient for gradient, needed in zip(found, wanted, strict=False) if needed]
     return [gradient.to(leaf.dtype) for gradient, leaf in zip(found, leaves, strict=True)]
 
