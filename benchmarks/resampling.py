@@ -1,13 +1,17 @@
 """The resampling engine, beside SciPy at its best batch size and other peers."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 from unittest import mock
 
+import foostrap
 import numba
 import numpy as np
+import rapidstats
+import tsbootstrap
 from scipy import stats
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 import surescore
 from benchmarks import limits
@@ -42,6 +46,50 @@ def scipy_peer(
         return lambda: test(data, statistic, n_resamples=count, batch=batch, rng=0, **options)
 
     return Peer(name, fastest(map(run, batches)), speedup=speedup, scale=scale)
+
+
+def by_foostrap(values: Any, statistic: str, method: str, count: int) -> Work:
+    options = {
+        "statistic": statistic,
+        "boot_samples": count,
+        "ci_method": method,
+        "random_state": 0,
+    }
+    return fastest(partial(foostrap.foostrap, values, parallel=x, **options) for x in (True, False))
+
+
+def by_rapidstats(statistic: str, data: tuple[Any, ...], method: str, count: int) -> Work:
+    """Its Poisson weights are no faster than these, its default draws."""
+    return partial(getattr(rapidstats.Bootstrap(count, method=method, seed=0), statistic), *data)
+
+
+def by_tsbootstrap(values: Any, statistic: Any, count: int, scheme: Any = None) -> Work:
+    """Its compiled back end has only the percentile interval."""
+    options = {"n_bootstraps": count, "random_state": 0, "backend": "compiled"}
+    return partial(
+        tsbootstrap.conf_int, values, statistic, method=scheme or tsbootstrap.IID(), **options
+    )
+
+
+def mean_peers(values: Any, method: str, count: int = RESAMPLES) -> list[Peer]:
+    """The compiled bootstraps."""
+    if method == "percentile":
+        series = by_tsbootstrap(values, "mean", count)
+    else:
+        options = {"method": tsbootstrap.IID(), "kind": "bca", "n_bootstraps": count}
+        series = partial(tsbootstrap.conf_int, values, "mean", random_state=0, **options)
+    peers = [
+        Peer("foostrap", by_foostrap(values, "mean", method, count)),
+        Peer("tsbootstrap", series),
+    ]
+    # Thousands of resamples overflow the stack in rapidstats 0.4.2, and a jackknife does not scale.
+    if (fewer := min(count, 500)) == count or method == "percentile":
+        peers.append(
+            Peer(
+                "rapidstats", by_rapidstats("mean", (values,), method, fewer), scale=count // fewer
+            )
+        )
+    return peers
 
 
 @numba.njit(parallel=True, fastmath=True)
@@ -88,19 +136,26 @@ def mean_rows(x: Any) -> Iterator[Row]:
     yield Row(
         "mean, n = 10,000",
         mean,
-        [scipy_peer(stats.bootstrap, (x,), np.mean, 15, **PERCENTILE), loop],
+        [
+            scipy_peer(stats.bootstrap, (x,), np.mean, 15, **PERCENTILE),
+            loop,
+            *mean_peers(x, "percentile"),
+        ],
         INDICES,
     )
     passed = (x > 0) * 1.0
     yield Row(
         "mean of 0/1 scores, n = 10,000",
         lambda: surescore.bootstrap(passed, **PERCENTILE, **OPTIONS),
-        [scipy_peer(stats.bootstrap, (passed,), np.mean, 300, **PERCENTILE)],
+        [
+            scipy_peer(stats.bootstrap, (passed,), np.mean, 300, **PERCENTILE),
+            *mean_peers(passed, "percentile"),
+        ],
     )
     yield Row(
         "mean, BCa, n = 10,000",
         lambda: surescore.bootstrap(x, **OPTIONS),
-        [scipy_peer(stats.bootstrap, (x,), np.mean, 20)],
+        [scipy_peer(stats.bootstrap, (x,), np.mean, 20), *mean_peers(x, "BCa")],
         INDICES,
     )
     yield Row(
@@ -139,24 +194,39 @@ def other_bootstrap_rows(x: Any, y: Any, rng: np.random.Generator) -> Iterator[R
         limits.arithmetic(RESAMPLES * scores.size, bits=64),
         repeats=3,
     )
-    for name, statistic, speedup, limit in (
-        ("median", np.median, 200, None),
-        ("iqm", lambda values, axis: stats.trim_mean(values, 0.25, axis=axis), 20, INDICES),
+    medians = [
+        Peer("foostrap", by_foostrap(x, "quantile", "percentile", RESAMPLES)),
+        Peer("tsbootstrap", by_tsbootstrap(x, ("quantile", 0.5), RESAMPLES // 10), scale=10),
+    ]
+    for name, statistic, speedup, limit, others in (
+        ("median", np.median, 200, None, medians),
+        ("iqm", lambda values, axis: stats.trim_mean(values, 0.25, axis=axis), 20, INDICES, []),
     ):
         yield Row(
             f"`{name}`, n = 10,000",
             lambda name=name: surescore.bootstrap(x, name, **PERCENTILE, **OPTIONS),
-            [scipy_peer(stats.bootstrap, (x,), statistic, speedup, scale=10, **PERCENTILE)],
+            [
+                scipy_peer(stats.bootstrap, (x,), statistic, speedup, scale=10, **PERCENTILE),
+                *others,
+            ],
             limit,
         )
     judged = ((x > 0) * 1, x + y)
     slow = {"scale": 100, "name": "SciPy with scikit-learn", "batches": (10,), "paired": True}
-    yield Row(
-        "`auc`, n = 10,000",
-        lambda: surescore.bootstrap(judged, "auc", **PERCENTILE, **OPTIONS),
-        [scipy_peer(stats.bootstrap, judged, roc_auc_score, 100, **slow, **PERCENTILE)],
-        INDICES,
-    )
+    for name, statistic, speedup, theirs, over_theirs, scale in (
+        ("auc", roc_auc_score, 100, "roc_auc", None, 10),
+        ("average_precision", average_precision_score, 200, "average_precision", 10, 100),
+    ):
+        compiled = by_rapidstats(theirs, judged, "percentile", RESAMPLES // scale)
+        yield Row(
+            f"`{name}`, n = 10,000",
+            lambda name=name: surescore.bootstrap(judged, name, **PERCENTILE, **OPTIONS),
+            [
+                scipy_peer(stats.bootstrap, judged, statistic, speedup, **slow, **PERCENTILE),
+                Peer("rapidstats", compiled, speedup=over_theirs, scale=scale),
+            ],
+            INDICES,
+        )
     runs, tasks = rng.lognormal(size=(5, 55)), np.tile(np.arange(55), 5)
 
     def by_rliable() -> object:
@@ -180,7 +250,10 @@ def unfavourable_rows(x: Any) -> Iterator[Row]:
     yield Row(
         "mean, BCa, n = 20, 100 resamples",
         lambda: surescore.bootstrap(few, **small),
-        [Peer("SciPy", lambda: stats.bootstrap((few,), np.mean, **small), 5)],
+        [
+            Peer("SciPy", lambda: stats.bootstrap((few,), np.mean, **small), 5),
+            *mean_peers(few, "BCa", 100),
+        ],
         calls=200,
     )
 

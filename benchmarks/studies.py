@@ -6,13 +6,24 @@ from unittest import mock
 
 import numba
 import numpy as np
+import tsbootstrap
 from sacrebleu import significance
 from sacrebleu.metrics import BLEU
 from scipy import signal, stats
 
 import surescore
+from benchmarks import limits
 from benchmarks.harness import Peer, Row, fastest
-from benchmarks.resampling import OPTIONS, PERCENTILE, RESAMPLES, N, scipy_peer
+from benchmarks.resampling import (
+    OPTIONS,
+    PERCENTILE,
+    RESAMPLES,
+    N,
+    by_foostrap,
+    by_rapidstats,
+    by_tsbootstrap,
+    scipy_peer,
+)
 from surescore.results._corpus import CORPUS_FUNCTIONS
 
 # This release of arch calls a decorator as pandas 2 spelt it.
@@ -51,14 +62,26 @@ def data_set_rows(rng: np.random.Generator) -> Iterator[Row]:
             for part in np.split(table[:1000], 1000 // rows)
         ]
 
+    def one_by_one(name: str, works: list[Any]) -> Peer:
+        return Peer(name, lambda: [work() for work in works], scale=len(table) / len(works))
+
     for method in ("percentile", "BCa"):
+        compiled = [
+            one_by_one("foostrap", [by_foostrap(row, "mean", method, 999) for row in table[:100]]),
+            one_by_one(
+                "rapidstats", [by_rapidstats("mean", (row,), method, 999) for row in table[:10]]
+            ),
+        ]
+        if method == "percentile":
+            compiled.append(Peer("tsbootstrap", by_tsbootstrap(table.T.copy(), "mean", 999)))
         ways = [by_scipy(method, *shape) for shape in ((1000, 3), (100, 20), (100, 999), (10, 999))]
         yield Row(
             f"mean, {method}, 10,000 data sets of 100, 999 resamples",
             lambda method=method: surescore.bootstrap(
                 table, method=method, keep_distribution=False, **options
             ),
-            [Peer("SciPy", fastest(ways), speedup=40, scale=10)],
+            [Peer("SciPy", fastest(ways), speedup=40, scale=10), *compiled],
+            limits.arithmetic(999 * table.size, bits=64),
         )
     yield Row(
         "mean, studentized, 10,000 data sets of 100, 999 resamples",
@@ -92,6 +115,8 @@ def numba_rows(rng: np.random.Generator) -> Iterator[Row]:
 def design_rows(rng: np.random.Generator) -> Iterator[Row]:
     series = signal.lfilter([1], [1, -0.5], rng.normal(size=N))
 
+    blocks = tsbootstrap.StationaryBlock(avg_block_length=20)
+
     def by_arch() -> object:
         resampler = StationaryBootstrap(20, series, seed=0)
         return resampler.conf_int(np.mean, reps=RESAMPLES // 10, method="percentile")
@@ -101,7 +126,10 @@ def design_rows(rng: np.random.Generator) -> Iterator[Row]:
         lambda: surescore.bootstrap(
             series, scheme="stationary", block_length=20, **PERCENTILE, **OPTIONS
         ),
-        [Peer("arch", by_arch, speedup=50, scale=10)],
+        [
+            Peer("arch", by_arch, speedup=50, scale=10),
+            Peer("tsbootstrap", by_tsbootstrap(series, "mean", RESAMPLES, blocks)),
+        ],
     )
     x = rng.normal(size=(N, 10))
     y = x.sum(axis=1) + rng.normal(size=N)

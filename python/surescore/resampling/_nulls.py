@@ -321,8 +321,9 @@ class _WelchT(_TwoMeans):
         spread[self._is_flat] = np.inf
         pooled /= spread
         self._is_even = pool.cluster is None and len(tables[0]) == len(tables[1])
-        terms = pooled if self._is_even else np.hstack([pooled, pooled**2])
-        super().__init__(np.split(terms, [len(tables[0])]), precision, pool, device)
+        if not self._is_even:
+            pooled = np.hstack([pooled, pooled**2])
+        super().__init__(np.split(pooled, [len(tables[0])]), precision, pool, device)
         noise = precision * (1 + np.maximum(most, -least) / spread)
         self._rounding = self._rounding[: len(noise)] + 2 * noise * math.sqrt(len(pooled))
         self._tolerance = np.nan_to_num(100 * noise * (1 + self.observed**2), posinf=0)
