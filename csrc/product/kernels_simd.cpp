@@ -42,6 +42,21 @@ struct Reader {
     }
   }
 
+  // Stores the square of words from that row and depth on, with a line for each word.
+  void transpose_into(T* out, int64_t pitch, int64_t row, int64_t k) const {
+    const int64_t stride = matrix.row_stride;
+    const char* const corner = at(row, k);
+    for (int i = 0; i < kCount; ++i) __builtin_prefetch(corner + (kCount + i) * stride, 0, 2);
+    if (matrix.depth_stride == sizeof(S) && row + kCount <= matrix.rows &&
+        k + kCount * kPerWord <= matrix.depth) [[likely]] {
+      store_transposed<T>(out, pitch, [=](int i) {
+        return gather<kPerWord>(corner + i * stride, sizeof(S), kCount * kPerWord);
+      });
+    } else {
+      store_transposed<T>(out, pitch, [&](int i) { return along(row + i, k); });
+    }
+  }
+
  private:
   template <int per_lane>
   static Vec<T> gather(const char* source, int64_t stride, int64_t available) {
@@ -119,6 +134,7 @@ class Tile {
     const int panels = static_cast<int>((x_.rows + kWidth - 1) / kWidth);
     // The most that a row can span. A unit fetches one line a step, so it may stop short of this.
     const int lines = is_transposed ? 0 : static_cast<int>(depth * item + 63) / 64 + 1;
+    const int ahead_rows = kRows / panels, ahead_rest = kRows % panels;
     pack(k, words);
     [[maybe_unused]] const Unit unit;
     for (int64_t i = 0; i < w_.rows; i += kRows) {
@@ -135,7 +151,7 @@ class Tile {
       }
       for (int panel = 0; panel < panels; ++panel) {
         const Lookahead share{next + panel * w_.row_stride, panels * w_.row_stride,
-                              (kRows - panel + panels - 1) / panels, lines};
+                              ahead_rows + (panel < ahead_rest), lines};
         multiply(x_.rows - panel * kWidth, rows, stride, space_.panels + panel * kSlice * kWidth,
                  words, space_.sums + (panel * height_ + i) * kWidth, k == 0, share);
       }
@@ -143,7 +159,7 @@ class Tile {
   }
 
   template <int vectors = Unit::kVectors>
-  static void multiply(int64_t lanes, auto... arguments) {
+  [[gnu::always_inline]] static void multiply(int64_t lanes, const auto&... arguments) {
     if constexpr (vectors > 1) {
       if (lanes <= (vectors - 1) * kCount) return multiply<vectors - 1>(lanes, arguments...);
     }
@@ -169,11 +185,8 @@ class Tile {
       }
       for (int64_t j = 0; j < rows; j += kCount) {
         for (int word = 0; word < words; word += kCount) {
-          const int64_t depth = k + word * Unit::kPerWord;
-          store_transposed<T>(panels + lane_offset(j, kSlice) + word * kWidth, kWidth, [&](int i) {
-            __builtin_prefetch(x.at(j + kCount + i, depth), 0, 2);
-            return x.along(j + i, depth);
-          });
+          T* const square = panels + lane_offset(j, kSlice) + word * kWidth;
+          x.transpose_into(square, kWidth, j, k + word * Unit::kPerWord);
         }
       }
     });

@@ -42,7 +42,8 @@ struct RegisterUnit {
   // `sums` is [kRows, kWidth]. Only its first `vectors` vectors of each row are computed.
   template <int vectors>
   [[gnu::noinline]] static void multiply(const char* w, int64_t stride, const T* panel, int words,
-                                         T* sums, bool first, Lookahead ahead) {
+                                         T* sums, bool first, const Lookahead& upcoming) {
+    Lookahead ahead = upcoming;  // Passed by value, its copy would stall on the caller's stores.
     for (int i = 0; i < kRows * kWidth; i += kLineWords<T>) __builtin_prefetch(sums + i, 1);
     Vec<T> block[kRows][vectors] = {};
     for (; words > 0; words -= kLineWords<T>) {
