@@ -126,7 +126,11 @@ def layers(rng, call):
     mixed, activated = np.empty((queries, len(query), value_depth), dtype), np.empty_like(key)
     call("attend", table, query, key, value, depth**-0.5, rng.choice([0.0, 2.0]), sinks, mixed)
     call("activate", str(rng.choice(["silu", "gelu", "gelu_tanh"])), key.copy(), activated)
-    return as_floats(mixed), as_floats(activated)
+    normalised = np.empty(key.shape, dtype)
+    # Powers of two, so that a second rounding adds nothing to the first.
+    weight = matrix(rng, 2.0 ** rng.integers(-2, 3, (1, depth)), dtype).copy()
+    call("rms_norm", key.copy(), weight, 1e-5, normalised)
+    return as_floats(mixed), as_floats(activated), as_floats(normalised)
 
 
 def divergences(rng, call):
@@ -218,6 +222,7 @@ def order_statistics(rng, call):
         call("spearman", x, y, slot),
         call("kendall", x, y, slot),
         call("auc", 2 * y + rng.integers(2, size=n), slot),
+        call("average_precision", rng.integers(2, size=n), offsets(rng, n)[1:] - 1, slot),
         call("binned_sums", rng.integers(bins, size=n), slot, bins),
     )
     found = [part for one in statistics for part in resampled(rng, call, one, n)]
@@ -228,7 +233,13 @@ def permutations(rng, call):
     n, models, pairs = size(rng), size(rng, 17), size(rng, 65)
     values, strata = rng.normal(size=(n, rng.choice([1, 2, 3, 5, 9, 17]))), offsets(rng, n)
     contrasts = (*rng.integers(models, size=(2, pairs)), *rng.random((2, pairs)))
+    limits, chosen = rng.normal(size=(4, values.shape[1])), rng.random(n) < 0.5
+    tested = (values, values**2, (n, 0.1, 0.01, 1e-14)) if rng.integers(2) else (values, None, None)
+    rows = np.round(values.T[:2] ** rng.choice([1, 5]), rng.choice([0, 9]))
+    side, fixed = int(rng.integers(-1, 2)), strata if rng.integers(2) else None
     return (
+        call("count_extreme_subsets", *tested, limits, side, n // 2, draws(rng)),
+        *call("log_p_values", rows, np.zeros(len(rows)), chosen, fixed, side, 1e6),
         call("subset_sums", values, None, draws(rng, size(rng, 65))),
         call("subset_sums", values, int(rng.choice([0, 1, n // 2, n])), draws(rng)),
         call("shuffled_indices", strata, draws(rng)),
