@@ -1,4 +1,4 @@
-"""Runs benchmark suites, saves their timings and rewrites the manual's table of them."""
+"""Runs benchmark suites, saves their timings and rewrites the tables of them."""
 
 import argparse
 import importlib
@@ -37,6 +37,7 @@ SUITES = (
 )
 TIMINGS = Path(__file__).parent / "timings"
 PAGE = Path(__file__).parent / "README.md"
+MANUAL = Path(__file__).parents[1] / "docs/reference/performance.md"
 MARK = "<!-- `make bench` writes everything below. -->"
 PEERS = (
     "torch",
@@ -106,9 +107,11 @@ def load(name: str) -> dict[str, Any]:
 
 
 def write_page() -> None:
-    suites = [suite for suite in map(load, SUITES) if suite["rows"]]
-    introduction = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
-    PAGE.write_text(f"{introduction}{MARK}\n\n{table.page(suites)}\n", encoding="utf-8")
+    suites = {name: load(name) for name in SUITES}
+    every_row = table.page([suite for suite in suites.values() if suite["rows"]])
+    for page, text in ((PAGE, every_row), (MANUAL, table.summary(suites))):
+        introduction = page.read_text(encoding="utf-8").partition(MARK)[0]
+        page.write_text(f"{introduction}{MARK}\n\n{text}\n", encoding="utf-8")
 
 
 def describe_machine(gpu: bool) -> dict[str, Any]:

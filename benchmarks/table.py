@@ -1,12 +1,46 @@
 """Turns saved timings into tables."""
 
+import re
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from string import ascii_uppercase
 from typing import Any
 
 HEADER = "| work | ours | best peer | speed-up | limit | targets | machine |\n" + "|---" * 7 + "|"
 Saved = dict[str, Any]
+
+
+# The rows that the manual shows, as patterns of their names in each suite.
+CHOSEN = {
+    "logprobs": "`token_logprobs`, 2,048|`token_stats`",
+    "training": "mean loss with gradients, 2,048|trainable head.*2,048.*bfloat16",
+    "training_avx2": "mean loss with gradients, 2,048.*float32",
+    "trainers": "GRPO, 8.*all weights|DPO.*LoRA|Trainer.*LoRA",
+    "scoring": "SmolLM2",
+    "rollouts": ".*temperature 0.6",
+    "resampling": "mean, n|mean of 0/1|`auc`|a Python callable, n|two-sample",
+    "many_tests": "max-T.*50 . 50",
+    "studies": "mean, percentile",
+    "ranking": "Bradley|sweep",
+}
+
+
+def summary(suites: Mapping[str, Saved]) -> str:
+    """A row that was measured on several machines is shown from the last."""
+    lines, machines = ["| work | time | fastest peer | speed-up | machine |", "|---" * 5 + "|"], {}
+    for name, pattern in CHOSEN.items():
+        lines.append(f"| **{suites[name]['title']}** |" + " |" * 4)
+        rows = {row["work"]: row for row in suites[name]["rows"] if re.match(pattern, row["work"])}
+        for work, row in rows.items():
+            letter = machines.setdefault(row["hardware"], ascii_uppercase[len(machines)])
+            best, seconds = _best(row), _seconds(row)
+            cells = work, _duration(seconds), best["name"], _times(_seconds(best) / seconds), letter
+            lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join([*lines, "", _legend(machines)])
+
+
+def _legend(machines: Mapping[str, str]) -> str:
+    return "\n".join(f"- Machine {letter}: {hardware}." for hardware, letter in machines.items())
 
 
 def page(suites: Sequence[Saved]) -> str:
@@ -24,8 +58,12 @@ def page(suites: Sequence[Saved]) -> str:
         for row in rows
         if (why := [*_losses(row)])
     ]
-    legend = "\n".join(f"- Machine {letter}: {hardware}." for hardware, letter in machines.items())
-    parts = ["## Every row", legend, f"The libraries were {libraries}.", "\n".join(lines)]
+    parts = [
+        "## Every row",
+        _legend(machines),
+        f"The libraries were {libraries}.",
+        "\n".join(lines),
+    ]
     return "\n\n".join(
         [*parts, "## Where we lose or miss a target", "\n".join(losses) or "Nowhere."]
     )
