@@ -143,16 +143,16 @@ def _attend_runs(
 
 
 def _plan(table: Tensor, query: Tensor) -> _Plan:
-    ends, places, floors = table.cpu().numpy()
-    first, is_windowed = len(ends) - query.shape[2], bool(floors.any())
+    ends, places, window_starts = table.cpu().numpy()
+    first, is_windowed = len(ends) - query.shape[2], bool(window_starts.any())
     all_keys, n_queries, biases = [], [], []
     for start, stop in _runs(ends, first, _CALL[query.is_cpu], is_windowed):
         keys, nodes = keys_of(ends, start, stop), np.arange(start, stop)[:, None]
-        is_whole = places[keys].min() >= floors[start:stop].max()
+        is_whole = places[keys].min() >= window_starts[start:stop].max()
         bias = None
         if not (is_whole and ends[keys].min() >= stop and len(keys) < 2 * len(nodes)):
-            keys = keys[(keys >= start) | (places[keys] >= floors[start:stop].min())]
-            sees = (keys <= nodes) & (nodes < ends[keys]) & (places[keys] >= floors[nodes])
+            keys = keys[(keys >= start) | (places[keys] >= window_starts[start:stop].min())]
+            sees = (keys <= nodes) & (nodes < ends[keys]) & (places[keys] >= window_starts[nodes])
             is_hidden = ~torch.from_numpy(sees).to(query.device)
             bias = query.new_zeros(1, 1, *sees.shape).masked_fill_(is_hidden, -math.inf)
         all_keys.append(keys)

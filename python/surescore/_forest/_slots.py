@@ -14,10 +14,10 @@ from surescore._forest._models import Mask, Rule
 from surescore._forest._nodes import Forest
 from surescore.logprobs._deferring import eagerly
 
-_CALL = {True: 2**10, False: 2**14}  # The cost of one more shelf in keys, on the CPU or elsewhere.
+_CALL = {True: 2**10, False: 2**14}  # The cost of one more bucket in keys, on the CPU or elsewhere.
 
 
-class _Shelf:
+class _Bucket:
     """Each layer's keys and values for sequences of like length, as ``[slot, head, place, depth]``.
 
     Nothing is erased when a draft is rejected: the next pass writes over it.
@@ -58,56 +58,56 @@ class Cache:
                 top = lengths[number]
             else:
                 groups[-1].append(number)
-        self.shelves = [_Shelf(group, max(longest[n] for n in group)) for group in groups]
+        self.buckets = [_Bucket(group, max(longest[n] for n in group)) for group in groups]
 
     @property
     def members(self) -> list[int]:
         """The sequences that are held, in the order in which a `Step` takes them."""
-        return [number for shelf in self.shelves for number in shelf.members]
+        return [number for bucket in self.buckets for number in bucket.members]
 
     def absorb(self, other: "Cache", first: int) -> None:
         """Take over the sequences of `other`, and number them from `first`."""
-        for shelf in other.shelves:
-            shelf.members = [first + number for number in shelf.members]
-        self.shelves += other.shelves
+        for bucket in other.buckets:
+            bucket.members = [first + number for number in bucket.members]
+        self.buckets += other.buckets
 
     def release(self, number: int, lengths: Mapping[int, int]) -> None:
-        shelf = next(shelf for shelf in self.shelves if number in shelf.members)
-        slot, last = shelf.members.index(number), shelf.members.pop()
+        bucket = next(bucket for bucket in self.buckets if number in bucket.members)
+        slot, last = bucket.members.index(number), bucket.members.pop()
         if last != number:
-            shelf.members[slot] = last
-            for held in shelf.tensors:
-                held[slot, :, : lengths[last]] = held[len(shelf.members), :, : lengths[last]]
-        self.shelves = [shelf for shelf in self.shelves if shelf.members]
+            bucket.members[slot] = last
+            for held in bucket.tensors:
+                held[slot, :, : lengths[last]] = held[len(bucket.members), :, : lengths[last]]
+        self.buckets = [bucket for bucket in self.buckets if bucket.members]
 
     def filler(self, forest: Forest, start: int, stop: int) -> Callable[[int, Tensor], None]:
         """Return a `Span`'s store, which copies its nodes to every sequence that has them."""
         moves = []
-        for shelf in self.shelves:
-            paths = [forest.paths[number] for number in shelf.members]
+        for bucket in self.buckets:
+            paths = [forest.paths[number] for number in bucket.members]
             parts = [path[slice(*path.searchsorted([start, stop]))] for path in paths]
             if len(nodes := np.concatenate(parts)):
                 slots = np.repeat(np.arange(len(parts)), [*map(len, parts)])
                 arrays = (torch.from_numpy(x) for x in (nodes - start, slots, forest.depths[nodes]))
-                moves.append((shelf, max(map(len, paths)), [x.to(self.device) for x in arrays]))
+                moves.append((bucket, max(map(len, paths)), [x.to(self.device) for x in arrays]))
 
         def store(number: int, new: Tensor) -> None:
-            for shelf, length, (nodes, slots, places) in moves:
-                shelf.store(number, new[:, :, nodes], slots, places, length)
+            for bucket, length, (nodes, slots, places) in moves:
+                bucket.store(number, new[:, :, nodes], slots, places, length)
 
         return store
 
 
 class _Grid:
-    """Where a shelf's new tokens belong: `counts[s]` of them follow `starts[s]` in slot `s`."""
+    """Where a bucket's new tokens belong: `counts[s]` of them follow `starts[s]` in slot `s`."""
 
-    def __init__(self, shelf: _Shelf, starts: Any, counts: Any, device: torch.device) -> None:
+    def __init__(self, bucket: _Bucket, starts: Any, counts: Any, device: torch.device) -> None:
         is_real = np.arange(counts.max()) < counts[:, None]
         slots, offsets = np.nonzero(is_real)
         places = starts[slots] + offsets
         # Queries go in a grid of slots by columns, where a gap repeats the token before it.
         cells = np.maximum(is_real.cumsum() - 1, 0).reshape(is_real.shape)
-        self.shelf, self.length = shelf, int(places.max()) + 1
+        self.bucket, self.length = bucket, int(places.max()) + 1
         self.slots, self.offsets, self.places, self.cells = (
             torch.from_numpy(array).to(device) for array in (slots, offsets, places, cells)
         )
@@ -121,8 +121,8 @@ class _Grid:
         self, number: int, tensors: Sequence[Tensor], bias: Tensor, options: SoftmaxOptions
     ) -> Tensor:
         query, key, value = tensors
-        keys = self.shelf.store(number, key, self.slots, self.places, self.length)
-        values = self.shelf.store(number + 1, value, self.slots, self.places, self.length)
+        keys = self.bucket.store(number, key, self.slots, self.places, self.length)
+        values = self.bucket.store(number + 1, value, self.slots, self.places, self.length)
         n_slots, width = self.cells.shape
         # Heads that share their keys become more queries, so that each key is read once.
         queries = query[0].transpose(0, 1)[self.cells].transpose(1, 2)
@@ -139,9 +139,9 @@ class Step:
     def __init__(
         self, cache: Cache, starts: Sequence[int], chunks: Sequence[Sequence[int]]
     ) -> None:
-        cuts = np.cumsum([len(shelf.members) for shelf in cache.shelves])[:-1]
+        cuts = np.cumsum([len(bucket.members) for bucket in cache.buckets])[:-1]
         parts = np.split(np.array(starts), cuts), np.split(np.array([*map(len, chunks)]), cuts)
-        self._grids = [_Grid(*one, cache.device) for one in zip(cache.shelves, *parts, strict=True)]
+        self._grids = [_Grid(*one, cache.device) for one in zip(cache.buckets, *parts, strict=True)]
         self._n_stored = 0  # By the order of the calls, since a model may run a layer twice.
         self.tokens = np.concatenate(chunks)
         self.positions = torch.cat([grid.places for grid in self._grids])

@@ -28,10 +28,10 @@ class Whole:
 
     @eagerly
     def mask(self, rule: Rule, device: torch.device) -> Mask:
-        if (floors := _floors(rule, int(self._places.max()) + 1, device)) is None:
+        if (window_starts := _window_starts(rule, int(self._places.max()) + 1, device)) is None:
             return Mask(_refuse, None)  # Some models make a mask that no layer uses.
         table = np.stack(
-            [self._ends, np.where(self._is_masked, -1, self._places), floors[self._places]]
+            [self._ends, np.where(self._is_masked, -1, self._places), window_starts[self._places]]
         )
         return Mask(attend_forest, torch.from_numpy(table))
 
@@ -105,7 +105,7 @@ def _refuse(*_: object) -> Tensor:
     raise NotImplementedError("this model's mask is not a causal window, so no token can be shared")
 
 
-def _floors(rule: Any, length: int, device: torch.device) -> Indices | None:
+def _window_starts(rule: Any, length: int, device: torch.device) -> Indices | None:
     """Return the first place that each place sees, as under a sliding window or in chunks."""
     if rule is causal_mask_function:
         return np.zeros(length, np.int64)

@@ -145,7 +145,7 @@ _SAVED = "Tensor table, Tensor[] saved, Tensor? at_table, Tensor? at_result"
 )
 def _backward(*arguments: Any) -> list[Tensor]:
     job = _unpack(arguments[9:15])
-    return _passes.backward(arguments[:6], *arguments[6:9], job, *arguments[15:])  # type: ignore[call-arg]
+    return _passes.backward(arguments[:6], *arguments[6:9], job, *arguments[15:])  # type: ignore[call-arg, arg-type]
 
 
 @_backward.register_fake
