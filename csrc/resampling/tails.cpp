@@ -64,13 +64,31 @@ void set_odds(Unit& unit, double odds) {
   unit.odds = odds, unit.chance = both[odds < 0], unit.rest = both[odds >= 0];
 }
 
+// What moving the slope and the strata's odds by `length` times a step adds to the log likelihood.
+double gain_of(const TiltedSum& sum, double step, std::span<const double> shifts, double length) {
+  const auto loss = [](double odds) {
+    return std::max(-odds, 0.0) + std::log1p(std::exp(-std::abs(odds)));
+  };
+  double gain = sum.is_whole ? -length * step / 2 : 0;
+  for (size_t s = 0; s < shifts.size(); ++s) {
+    for (const Unit& unit : sum.strata[s].units) {
+      const double change = length * (step * (unit.value - sum.strata[s].mean) + shifts[s]);
+      const double sign = unit.is_chosen ? 1 : -1;
+      gain += loss(sign * unit.odds) - loss(sign * (unit.odds + change));
+    }
+  }
+  return gain;
+}
+
 // A logistic regression of the choice on the values, by Newton's method. On a lattice, the expected
 // sum is to fall half a step short. Returns whether it converged; with no steps, it is untilted.
 bool tilt(TiltedSum& sum, int most_steps) {
   sum.slope = 0;
+  bool is_uneven = false;
   for (Stratum& stratum : sum.strata) {
     const double chance = plain_chance(sum, stratum), odds = std::log(chance / (1 - chance));
     for (Unit& unit : stratum.units) unit.odds = odds, unit.chance = chance, unit.rest = 1 - chance;
+    is_uneven |= std::abs(odds) > 0.25;
   }
   std::vector<double> shifts(sum.strata.size());
   bool has_converged = false;
@@ -95,7 +113,13 @@ bool tilt(TiltedSum& sum, int most_steps) {
     has_converged = gain <= 1e-12;
     if (has_converged || number == most_steps || !std::isfinite(gain)) break;
     // A full step can overshoot where few units are in doubt.
-    const double damping = 1 / std::sqrt(std::max(gain / (4 * doubt), 1.0));
+    double damping = 1 / std::sqrt(std::max(gain / (4 * doubt), 1.0));
+    // Chances that start far from a half can overshoot so far that they never come back.
+    if (is_uneven) {
+      while (damping * gain > 1e-6 && gain_of(sum, step, shifts, damping) < damping * gain / 4) {
+        damping /= 2;
+      }
+    }
     sum.slope += damping * step;
     for (size_t s = 0; s < shifts.size(); ++s) {
       const Stratum& stratum = sum.strata[s];
@@ -125,7 +149,8 @@ double log_normal_tail(double z) {
 // Skovgaard's (1987) approximation in Barndorff-Nielsen's form. It needs many units in doubt, none
 // of which dominates, and a sum that is not lumpy.
 std::optional<double> by_saddlepoint(const TiltedSum& sum) {
-  constexpr double kLeastDoubt = 9, kMostKurtosis = 0.3, kMostBend = 0.012;
+  constexpr double kLeastDoubt = 9, kMostBend = 0.012;
+  const double most_kurtosis = sum.is_whole ? 0.15 : 0.3;  // A lattice adds an error of its own.
   const double deviation = std::sqrt(sum.variance);
   double skew = 0, kurtosis = 0, fourth = 0, eighth = 0, scarcity = 0, ratio = 0;
   double distance = sum.log_chance - (sum.is_whole ? sum.slope / 2 : 0);
@@ -142,7 +167,7 @@ std::optional<double> by_saddlepoint(const TiltedSum& sum) {
     if (sum.keeps_counts) ratio += std::log(stratum.doubt / (size * chance * (1 - chance))) / 2;
     scarcity += kLeastDoubt / stratum.doubt;
   }
-  if (!(scarcity <= 1 && fourth <= kMostKurtosis && eighth <= kMostKurtosis * kMostKurtosis)) {
+  if (!(scarcity <= 1 && fourth <= most_kurtosis && eighth <= most_kurtosis * most_kurtosis)) {
     return {};
   }
   // A large value that the tilt has settled makes the sum lumpy, though it is not in doubt. It

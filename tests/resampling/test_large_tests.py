@@ -246,3 +246,16 @@ def test_average_precision_is_scikit_learns_with_ties():
         for design in ({}, {"clusters": np.arange(40)})
     )
     assert by_items == pytest.approx(tuple(by_clusters))
+
+
+@pytest.mark.parametrize(
+    "table",
+    [(3, 50, 1, 5000), (158, 159, 5, 7), (4, 11, 2, 126), (2, 1703, 53, 70), (1866, 2302, 3, 385)],
+)
+@pytest.mark.parametrize("alternative", ["less", "greater"])
+def test_passes_in_samples_of_very_different_sizes_give_fishers_test(table, alternative):
+    a, n, b, m = table
+    data = (np.arange(n) < a, np.arange(m) < b)
+    found = permutation_test(data, "mean_difference", n_resamples=np.inf, alternative=alternative)
+    expected = stats.fisher_exact([[a, n - a], [b, m - b]], alternative).pvalue
+    assert found.p_value == pytest.approx(expected, rel=0.01, abs=0)

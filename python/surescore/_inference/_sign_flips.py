@@ -19,7 +19,8 @@ def sign_flip_p_values(terms: Floats) -> Floats:
 
     Where flipping is needless, this gives its least p-value, and leaves the rest to the t test.
     """
-    p_values, squares = least_p_values(np.count_nonzero(terms, axis=1)), terms**2
+    p_values = least_p_values(np.count_nonzero(terms, axis=1))
+    squares = divide(terms, np.abs(terms).max(axis=1, keepdims=True)) ** 2
     is_few = divide(squares.sum(axis=1) ** 2, np.vecdot(squares, squares)) < MANY_UNITS
     if len(few := terms[is_few]):
         n_units = terms.shape[1]
