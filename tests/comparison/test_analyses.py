@@ -192,6 +192,21 @@ def test_the_win_rate_of_a_narrow_leader_covers():
     assert sum(row.win_rate.high == 1 for row in rows) >= 18
 
 
+def test_many_small_leads_may_all_be_wins():
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        scores = rng.random((2, 10, 200)) < np.array([0.565, 0.535])[:, None, None]
+        overall = compare(grid(scores, "model benchmark item"), n_resamples=499).overall
+        assert {row.model: row.win_rate.high for row in overall.models}["0"] == 1
+
+
+@pytest.mark.parametrize(("n_items", "low"), [(3, 0), (30, 1)])
+def test_a_win_is_certain_only_on_enough_items(n_items, low):
+    scores = np.repeat(passes(n_items, 0, n=n_items)[:, None], 2, axis=1)
+    overall = compare(grid(scores, "model benchmark item")).overall
+    assert overall.models[0].win_rate.low == overall.improvements[0].low == low
+
+
 def test_the_mean_across_benchmarks_covers():
     rates = np.array([0.05, 0.5, 0.9, 0.97])[:, None]
     scores = np.random.default_rng(0).random((200, 4, 25)) < rates

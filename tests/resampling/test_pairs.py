@@ -102,6 +102,29 @@ def test_bad_input(scores, options, message):
 @pytest.mark.parametrize("n_items", [2, 6])
 def test_a_difference_that_never_varies_is_no_surer_than_its_signs(n_items):
     with pytest.warns(SurescoreWarning, match="never varies"):
-        result = all_pairs(np.tile([1.0, 0.0], (n_items, 1)), rng=0)
+        result = all_pairs(np.tile([2.0, 0.0], (n_items, 1)), rng=0)
     expected = stats.binomtest(n_items, n_items).pvalue
     assert (result.p_value[0], result.p_adjusted[0]) == pytest.approx((expected, expected))
+
+
+@pytest.mark.parametrize("adjustment", ["holm", "bh"])
+def test_other_adjustments(adjustment):
+    result = all_pairs(SCORES, adjustment=adjustment, n_resamples=9, rng=0)
+    assert result.p_adjusted == pytest.approx(adjust_p_values(result.p_value, method=adjustment))
+    expected = stats.ttest_rel(SCORES[:, result.a], SCORES[:, result.b])
+    assert result.simultaneous_low == pytest.approx(expected.confidence_interval(1 - 0.05 / 15).low)
+
+
+@pytest.mark.parametrize("kind", ["few items", "passes", "uneven clusters"])
+def test_simultaneous_intervals_cover_small_samples(kind):
+    rng, truth, covered = np.random.default_rng(5), np.zeros(5), []
+    clusters = np.arange(20).repeat(100 // np.arange(1, 21)) if kind == "uneven clusters" else None
+    for _ in range(300):
+        scores = rng.normal(size=(5, 5)) if clusters is None else rng.normal(size=(20, 5))[clusters]
+        if kind == "passes":
+            truth = np.linspace(0.6, 0.95, 5)
+            scores = rng.random((10, 5)) < truth
+        found = all_pairs(scores, clusters=clusters, n_resamples=99, rng=0)
+        misses = np.abs(found.estimate - truth[found.a] + truth[found.b])
+        covered.append((misses <= found.simultaneous_high - found.estimate).all())
+    assert np.mean(covered) > 0.93

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from surescore import FunctionOfSums, InputError, StreamingBootstrap, bootstrap
+from surescore import FunctionOfSums, InputError, StreamingBootstrap, SurescoreWarning, bootstrap
 
 RNG = np.random.default_rng(0)
 X, W = (
@@ -69,3 +69,24 @@ def test_bad_input_changes_nothing():
         with pytest.raises(InputError, match=message):
             action()
     assert streaming.result().to_dict() == before
+
+
+@pytest.mark.filterwarnings("ignore:Resamples left out")
+@pytest.mark.parametrize("sizes", [[1] * 5, [20] * 10, [60, 30, 10, 5, 5, 2, 2, 1, 1, 1]])
+def test_the_interval_covers_with_few_keys(sizes):
+    keys = np.repeat(np.arange(len(sizes)), sizes)
+    values = np.random.default_rng(0).normal(size=(len(sizes), 1000))[keys]
+    found = StreamingBootstrap(n_resamples=999).update(values, keys=keys).result()
+    assert np.mean((found.low < 0) & (found.high > 0)) > 0.93
+
+
+def test_passes_without_a_failure_keep_a_width():
+    found = StreamingBootstrap().update(np.ones(30), keys=np.arange(30)).result()
+    assert (found.low, found.high) == pytest.approx((0.025 ** (1 / 30), 1), abs=0.02)
+
+
+def test_one_key_bounds_nothing():
+    with pytest.warns(SurescoreWarning) as caught:
+        found = StreamingBootstrap().update(np.arange(9.0), keys=[1] * 9).result()
+    assert (found.low, found.high) == (-np.inf, np.inf)
+    assert any("too few independent" in str(one.message) for one in caught)

@@ -10,6 +10,7 @@ from surescore._small_samples import (
     Ratio,
     Spread,
     allowing_for_unseen,
+    margins_of_difference,
     unseen_p_value,
     wilson_interval,
 )
@@ -22,21 +23,16 @@ def estimate_gap(
     totals, weights = masks @ panel.totals[models].T, masks @ panel.weights[models].T
     means, ceiling = totals / weights, panel.metric.ceiling or 1.0
     gap = means[0] - means[1]
-    if (
-        panel.is_pass_fail and panel.is_binomial.all()
-    ):  # Newcombe's interval, and Fisher's test by its doubled tail.
+    if panel.is_pass_fail and panel.is_binomial.all():
+        # Newcombe's interval, and Fisher's test by its doubled tail.
         low, high = wilson_interval(means / ceiling, weights, -special.ndtri(alpha / 2), alpha)
-        below, above = means - ceiling * low, ceiling * high - means
+        margins = np.array([means - ceiling * low, ceiling * high - means])
+        down, up = margins_of_difference(margins[:, 0], margins[:, 1])
         passes = np.rint(totals / ceiling)
         table = weights.sum(axis=0), passes.sum(axis=0), weights[0]
         tails = stats.hypergeom.cdf(passes[0], *table), stats.hypergeom.sf(passes[0] - 1, *table)
         p_value = np.minimum(2 * np.minimum(*tails), 1)
-        return [
-            gap,
-            gap - np.hypot(below[0], above[1]),
-            gap + np.hypot(above[0], below[1]),
-            p_value,
-        ]
+        return [gap, gap - down, gap + up, p_value]
     first, second = (
         Ratio.of(
             *(panel.sum_clusters(grid[models] * mask) for grid in (panel.totals, panel.weights))

@@ -7,8 +7,7 @@ from surescore._base.errors import quietly
 from surescore._inference._options import Options
 from surescore._panel import Panel
 from surescore.resampling import adjust_p_values, all_pairs
-
-_LEAST_UNITS = 50
+from surescore.resampling._pairs import LEAST_UNITS_FOR_MAX_T
 
 
 def why_not_max_t(panel: Panel) -> str | None:
@@ -21,8 +20,8 @@ def why_not_max_t(panel: Panel) -> str | None:
     if panel.seed_variance is not None:
         return "it leaves out the variation between seeds"
     weights = panel.sum_clusters(panel.weights)
-    if (weights.sum(axis=1) ** 2 / np.vecdot(weights, weights)).min() < _LEAST_UNITS:
-        return f"it needs the equivalent of {_LEAST_UNITS} independent items"
+    if (weights.sum(axis=1) ** 2 / np.vecdot(weights, weights)).min() < LEAST_UNITS_FOR_MAX_T:
+        return f"it needs the equivalent of {LEAST_UNITS_FOR_MAX_T} independent items"
     return None
 
 

@@ -11,7 +11,7 @@ from scipy import stats
 
 from surescore._base.arrays import Floats, Indices
 from surescore._base.notes import Notes, listed
-from surescore._inference import mirrored_interval
+from surescore._inference import Scores, mirrored_interval
 from surescore.comparison._means import Mean, Part
 from surescore.comparison._options import CompareOptions
 from surescore.comparison._pairs import find_leaders
@@ -48,7 +48,7 @@ def compare_overall(parts: Sequence[Part], options: CompareOptions, notes: Notes
     values = np.concatenate([scores for benchmark in runs for scores in benchmark])
     thresholds = np.linspace(values.min(), values.max(), _N_THRESHOLDS)
     placings = [_Placings.of(scores, one) for scores, one in zip(runs, errors, strict=True)]
-    rows, chances = [], {}
+    rows, chances, clear = [], {}, _share_of_clear_wins(parts, models, options.alpha)
     for model in ranking:
         own = [
             scores[model][:, None] + one[model] for scores, one in zip(runs, errors, strict=True)
@@ -61,14 +61,15 @@ def compare_overall(parts: Sequence[Part], options: CompareOptions, notes: Notes
         for placing in placings:
             lead += placing.lead(model)
         wins = (1 + sign * lead.astype(float) / len(parts)) / 2  # A tie is half a win.
-        chances[models[model]] = mirrored_interval(wins, options.alpha)
-        win_rate = np.delete(wins, model, axis=0).sum(axis=0) / max(len(models) - 1, 1)
+        table = np.column_stack([clear[model], 1 - clear[:, model], wins])
+        chances[models[model]] = _win_interval(table, options.alpha)
+        win_rate = np.delete(table, model, axis=0).sum(axis=0) / max(len(models) - 1, 1)
         rows.append(
             OverallScore(
                 model=models[model],
                 mean=means.at(model),
                 iqm=iqm.at(0),
-                win_rate=mirrored_interval(win_rate[None], options.alpha).at(0)
+                win_rate=_win_interval(win_rate[None], options.alpha).at(0)
                 if len(wins) > 1
                 else None,
                 profile=tuple(map(profile.at, range(len(thresholds)))),
@@ -89,6 +90,33 @@ def compare_overall(parts: Sequence[Part], options: CompareOptions, notes: Notes
             Improvement(a=models[i], b=models[j], **vars(chances[models[i]].at(j)))
             for i, j in zip(a, b, strict=True)
         ),
+    )
+
+
+def _share_of_clear_wins(parts: Sequence[Part], models: Sequence[str], alpha: float) -> Floats:
+    """Return the share of the benchmarks on which each row's model clearly beats each column's."""
+    critical, wins = -stats.norm.ppf(alpha / (2 * len(parts))), np.zeros((len(models),) * 2)
+    for one in parts:
+        panel, places = one.panel, one.places(models)
+        covariance = np.atleast_2d(np.cov([one.sampling.errors[name] for name in models]))
+        # Passes that never vary in a small sample can still fail, so one more item is in doubt.
+        step = np.where(panel.scale.counts_outcomes, panel.scale.span, 0)[places]
+        variance = np.diag(covariance) + (step / panel.present.sum(axis=1).clip(1)[places]) ** 2
+        error = np.sqrt(np.maximum(variance + variance[:, None] - 2 * covariance, 0))
+        scores = panel.sign * one.sampling.scores.estimate[places]
+        wins += scores[:, None] - scores > critical * error + 10.0**-_DIGITS * np.abs(scores)
+    return wins / len(parts)
+
+
+def _win_interval(table: Floats, alpha: float) -> Scores:
+    """Each row has a share of clear wins, that with the unclear ones too, the estimate and draws.
+
+    Resamples understate a win rate when the leads are small and all on one side, so any benchmark
+    with no clear winner is allowed to go either way.
+    """
+    found = mirrored_interval(table[:, 2:], alpha)
+    return replace(
+        found, low=np.minimum(found.low, table[:, 0]), high=np.maximum(found.high, table[:, 1])
     )
 
 

@@ -18,18 +18,22 @@ from surescore._base.arrays import (
     namespace,
     to_numpy,
 )
-from surescore._base.checks import Rng, fraction, seed_from, whole_number
+from surescore._base.checks import Rng, choice, fraction, seed_from, whole_number
 from surescore._base.errors import InputError
 from surescore._base.native import core
 from surescore._base.records import Record
 from surescore._base.threads import get_num_threads
+from surescore._small_samples import degrees_of_freedom
 from surescore.resampling import _design, _options, _samples
+from surescore.resampling._adjust import adjust_p_values
 from surescore.resampling._design import Design
 from surescore.resampling._device import has_kernel, upload
 from surescore.resampling._draws import Draws, batch_size
 from surescore.resampling._results import announce
 from surescore.resampling._sums import BootstrapSums
 
+LEAST_UNITS_FOR_MAX_T = 50
+_ADJUSTMENTS = {"max-t": "bootstrap max-T", "holm": "Holm's adjustment", "bh": "Benjamini-Hochberg"}
 _MOST_MODELS = 5000
 _LEAST_GPU_MODELS = 32
 _PAIRS_FOR_A_THREAD = 1 << 14
@@ -99,6 +103,7 @@ def all_pairs(
     *,
     weights: Any = None,
     baseline: int | None = None,
+    adjustment: str = "max-t",
     n_resamples: int = 9999,
     confidence_level: float = 0.95,
     rng: Rng = None,
@@ -110,7 +115,8 @@ def all_pairs(
 
     Each pair gets a paired, cluster-robust t interval. One bootstrap of all the models gives the
     distribution of the largest t statistic, and so simultaneous intervals and Westfall and Young's
-    step-down p-values. These are large-sample methods; `compare` chooses others for small ones.
+    step-down p-values. Scores of 0 and 1 are given one more disagreement each way, as in Bonett
+    and Price's interval. `compare` also allows for skew, which matters if the items are few.
 
     Parameters
     ----------
@@ -121,6 +127,10 @@ def all_pairs(
         sum of its weights, as bits per byte is.
     baseline
         A column's number. Only the differences from that column are then tested.
+    adjustment
+        How `p_adjusted` allows for the pairs: ``"max-t"``, ``"holm"`` or ``"bh"``. With the last
+        two, the simultaneous intervals are Bonferroni's. Max-T needs the equivalent of 50
+        independent items, and with fewer, Holm's method takes its place.
     n_resamples, confidence_level, rng, clusters, strata
         As in `bootstrap`.
     nan_policy
@@ -140,6 +150,7 @@ def all_pairs(
     """
     n_resamples = _options.check_resamples(n_resamples)
     confidence_level = fraction("confidence_level", confidence_level)
+    adjustment = choice("adjustment", adjustment, tuple(_ADJUSTMENTS), any_case=True)
     seed = seed_from(rng)
     given = [scores]
     if weights is not None:
@@ -175,17 +186,25 @@ def all_pairs(
     tables = [cast(table, "float64") for table in tables]
     models = _Models(tables[0], tables[1] if weights is not None else None, design)
     estimate, error = place(models.scores[a] - models.scores[b]), place(models.errors(a, b))
+    # The bootstrap leaves out Bessel's correction, which the standard errors have.
+    spread = error * math.sqrt(freedom / design.n_units)
+    if weights is None and ((tables[0] == 0) | (tables[0] == 1)).all():
+        error = (error**2 + 2 / design.n_items**2) ** 0.5
+    freedom = min(freedom, models.degrees_of_freedom)
+    if adjustment == "max-t" and models.effective_units < LEAST_UNITS_FOR_MAX_T - 1e-6:
+        adjustment = "holm"
     a, b, deviations = place(a), place(b), place(models.resample(Draws(seed, 0, 0, n_resamples)))
     with np.errstate(all="ignore"):
         t_values = to_numpy(namespace(error).where(estimate == 0, 0, abs(estimate) / error))
     tails = _on_threads(lambda t: _tails(t, freedom, design.n_units), t_values)
     p_value, thresholds = map(place, tails)
-    # The bootstrap leaves out Bessel's correction, which the standard errors have.
-    spread = error * math.sqrt(freedom / design.n_units)
-    maxima, p_adjusted = _max_t(deviations, a, b, spread, p_value, thresholds)
-    # In theory max-T lies between no adjustment and Bonferroni's; beyond is Monte Carlo error.
     alpha = 1 - confidence_level
-    level = np.clip(2 * ndtr(-np.quantile(maxima, 1 - alpha)), alpha / len(a), alpha)
+    if adjustment == "max-t":
+        maxima, p_adjusted = _max_t(deviations, a, b, spread, p_value, thresholds)
+        # In theory max-T lies between no adjustment and Bonferroni's; beyond is Monte Carlo error.
+        level = np.clip(2 * ndtr(-np.quantile(maxima, 1 - alpha)), alpha / len(a), alpha)
+    else:
+        p_adjusted, level = adjust_p_values(tails[0], method=adjustment), alpha / len(a)
     margin = error * -float(stdtrit(freedom, alpha / 2))
     joint_margin = error * -float(stdtrit(freedom, level / 2))
 
@@ -205,7 +224,7 @@ def all_pairs(
         simultaneous_high=export(estimate + joint_margin),
         p_value=export(p_value),
         p_adjusted=export(p_adjusted),
-        method="paired t, with bootstrap max-T",
+        method=f"paired t, with {_ADJUSTMENTS[adjustment]}",
         confidence_level=confidence_level,
         degrees_of_freedom=freedom,
         resampled=design.describe(),
@@ -243,10 +262,15 @@ class _Models:
         self.scores = centred.sum(axis=0) / self._total
         self._residuals = design.by_unit(centred - self.scores * weights)
         self._weights = design.by_unit(weights)
+        leverage = to_numpy(self._weights / self._total).T
+        self.effective_units = 1 / np.vecdot(leverage, leverage).max()  # Kish's.
+        self.degrees_of_freedom = max(round(degrees_of_freedom(leverage).min()), 1)
 
     def errors(self, a: AnyArray, b: AnyArray) -> AnyArray:
         xp, starts, sizes = self._xp, self._design.strata[:-1], np.diff(self._design.strata)
-        shares = self._residuals / self._total
+        # A heavy unit pulls the mean toward itself, which shrinks its residual. This undoes that.
+        rest = (1 - self._weights / self._total).clip(1e-12, None) / (1 - 1 / len(self._weights))
+        shares = self._residuals / (self._total * xp.sqrt(rest))
         if len(sizes) == 1:
             shares -= shares.mean(axis=0)
             shares *= math.sqrt(len(shares) / (len(shares) - 1))

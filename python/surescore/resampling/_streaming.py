@@ -1,16 +1,18 @@
 """A Poisson bootstrap that takes its data in batches, on any number of machines."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from hashlib import blake2b
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from surescore._base.arrays import Floats, Integers, Values
+from surescore._base.arrays import Floats, Integers, Values, divide
 from surescore._base.checks import Rng, choice, fraction, seed_from
 from surescore._base.errors import InputError
 from surescore._base.native import core
+from surescore._small_samples import Spread, wilson_interval
 from surescore.resampling import _labels, _options, _samples
 from surescore.resampling._draws import batch_size
 from surescore.resampling._results import BootstrapResult, announce
@@ -18,6 +20,7 @@ from surescore.resampling._statistics import (
     CalibrationError,
     CompiledDifference,
     FunctionOfSums,
+    Mean,
     PairedMeanDifference,
     SmoothStatistic,
     Statistic,
@@ -25,6 +28,7 @@ from surescore.resampling._statistics import (
 )
 from surescore.resampling._summary import (
     Description,
+    Intervals,
     Resampled,
     find_intervals,
     quantile_levels,
@@ -35,6 +39,7 @@ from surescore.resampling._summary import (
 # float64 holds exactly within a batch and int64 across batches, so no order of adding can matter.
 _DIGIT_BITS = 24
 _MOST_ITEMS = 2**35
+_ONE_KEY = 1.2  # An effective number of keys under this is taken as one.
 # It covers the state's layout, and the weights that a seed and a key give.
 _FORMAT_VERSION = 1
 _WITH_PARAMETERS: dict[str, Callable[..., Statistic]] = {
@@ -152,7 +157,7 @@ class StreamingBootstrap:
         self,
         *,
         confidence_level: float = 0.95,
-        method: str = "percentile",
+        method: str = "t",
         alternative: str = "two-sided",
     ) -> BootstrapResult:
         """Compute the interval of the items so far.
@@ -162,7 +167,9 @@ class StreamingBootstrap:
         confidence_level, alternative
             As in `bootstrap`.
         method
-            ``"percentile"`` or ``"basic"``.
+            ``"t"`` widens the percentile interval to a t interval that allows for skew and for the
+            number of keys. ``"percentile"`` and ``"basic"`` are too narrow unless the keys are in
+            the hundreds.
 
         Returns
         -------
@@ -172,7 +179,7 @@ class StreamingBootstrap:
         if self._layout is None or self._n_items < 2:
             raise InputError(f"a bootstrap needs at least 2 items, but has seen {self._n_items}")
         about = Description(
-            choice("method", method, ("percentile", "basic"), any_case=True),
+            choice("method", method, ("t", "percentile", "basic"), any_case=True),
             fraction("confidence_level", confidence_level),
             _options.check_alternative(alternative),
             "keys, by Poisson weights",
@@ -191,6 +198,8 @@ class StreamingBootstrap:
         found = Resampled(np.zeros_like(values[0]), values[0], values[1:].T.copy())
         levels = quantile_levels(about.method, about.confidence_level, about.alternative)
         intervals = find_intervals(found, about.method, levels, keep=True)
+        if about.method == "t":
+            intervals = self._widened(intervals, sums[:, -1], alpha=min(2 * levels[0], 1))
         result = report(intervals, about, lambda array: array.reshape(shape + array.shape[1:])[()])
         announce(result.warnings)
         return result
@@ -225,6 +234,33 @@ class StreamingBootstrap:
             place: np.frombuffer(sums, "<i8").astype(np.int64).reshape(-1, 1 + self._n_resamples)
             for place, sums in state["digits"].items()
         }
+
+    def _widened(self, found: Intervals, counts: Floats, alpha: float) -> Intervals:
+        """`counts` has the number of items in the data, and then in each resample.
+
+        Its variance is the sum of the clusters' squared sizes, which gives Kish's effective number
+        of keys though no key is kept.
+        """
+        n_keys = counts[0] ** 2 / max(np.mean((counts[1:] - counts[0]) ** 2), counts[0])
+        if n_keys < _ONE_KEY:
+            return found._replace(ends=found.estimate[:, None] + np.array([-np.inf, np.inf]))
+        with np.errstate(all="ignore"):
+            errors = (found.values - found.estimate[:, None]) / found.standard_error[:, None]
+        is_kept = np.isfinite(errors)
+        errors = np.where(is_kept, errors, 0)
+        errors -= is_kept * divide(errors.sum(axis=1), is_kept.sum(axis=1))[:, None]
+        spread = replace(
+            Spread.normal(0, n_keys / (n_keys - 1), n_keys - 1),
+            skewness=divide(np.vecdot(errors, errors**2), is_kept.sum(axis=1)).clip(-1, 1),
+        )
+        low, high = found.estimate + found.standard_error * np.array(spread.interval(alpha))
+        ends = np.array([np.fmin(low, found.ends[:, 0]), np.fmax(high, found.ends[:, 1])])
+        # Where every item passed, or none did, the resamples cannot vary.
+        is_unanimous = found.is_constant & np.isin(found.estimate, (0, 1))
+        is_unanimous &= isinstance(self._statistic, Mean)
+        wilson = wilson_interval(1.0 * (found.estimate == 1), n_keys, spread.critical(alpha), alpha)
+        ends = np.where(is_unanimous, wilson, ends).clip(*self._statistic.limits)
+        return found._replace(ends=ends.T, is_constant=found.is_constant & ~is_unanimous)
 
     def _settings(self) -> tuple[str, int, int]:
         return self._statistic.name, self._n_resamples, self._seed

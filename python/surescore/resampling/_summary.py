@@ -117,7 +117,7 @@ def report(
     no_width = warn(constant, "every resample gives the same value, so the interval has no width")
     warn(undefined & ~constant, "BCa is undefined for this data, so percentiles are used")
     cause = "too few independent items or clusters carry the estimate"
-    cause = cause if method == "jackknife" else "too many resamples are degenerate"
+    cause = cause if method in ("jackknife", "t") else "too many resamples are degenerate"
     warn(infinite[:, 0] | infinite[:, 1], f"{cause} to bound the interval")
     if found.is_lost is not None and (lost := np.count_nonzero(found.is_lost)):
         messages.append(f"Resamples left out because the statistic is NaN on them: {lost:,}.")
