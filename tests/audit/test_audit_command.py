@@ -45,6 +45,14 @@ def run(tmp_path, capsys):
 ROLES = {"spec": ["p"] * 40, "model": list("pq") * 20, "judge": ["p"] * 40}
 CASES = [
     (
+        [
+            "bias",
+            {"verdict": A, "label": B, "cluster": np.arange(40) // 4},
+            "--confidence-level=0.8",
+        ],
+        lambda: audit.judge_bias(A, labels=B, clusters=np.arange(40) // 4, confidence_level=0.8),
+    ),
+    (
         ["provenance", {"ll": X, "order": P, "reference": A}, "--column", "logprob=ll"],
         lambda: audit.provenance(X, P, reference=A),
     ),

@@ -20,7 +20,6 @@ from surescore._inference._differences import (
 from surescore._inference._groups import estimate_gap, shrink
 from surescore._inference._max_t import max_t_p_values, why_not_max_t
 from surescore._inference._options import Options
-from surescore._inference._plain import UNDEFINED, difference_of, interval_of, mean_score, share
 from surescore._inference._scores import Scores, estimate_scores, ratio_of
 from surescore._inference._sequential import Schedule, Sequential
 from surescore._inference._unseen import unseen_shifts, unseen_variance
@@ -43,7 +42,6 @@ from surescore.resampling._workers import (
 )
 
 __all__ = [
-    "UNDEFINED",
     "Arrays",
     "BattleCells",
     "CellFunction",
@@ -62,18 +60,15 @@ __all__ = [
     "check_result_size",
     "check_workers",
     "checked_labels",
-    "difference_of",
     "encode_labels",
     "estimate_differences",
     "estimate_gap",
     "estimate_scores",
     "group_members",
-    "interval_of",
     "is_missing",
     "kernels",
     "max_t_p_values",
     "mean_of_differences",
-    "mean_score",
     "mirrored_interval",
     "normal_draws",
     "percentiles",
@@ -83,7 +78,6 @@ __all__ = [
     "resample_ratios",
     "resampled_means",
     "run_cells",
-    "share",
     "shrink",
     "spread",
     "to_numpy",

@@ -45,6 +45,12 @@ class Ratio:
         rest[rest <= 0] = np.inf
         return cls(estimate[:, 0], weights / weight, (totals - estimate * weights) / rest)
 
+    @classmethod
+    def of_clusters(cls, scores: Floats, clusters: Integers, count: int = 0) -> "Ratio":
+        """For one mean. The clusters are numbered from 0, and there are at least `count`."""
+        sums = [np.bincount(clusters, values, count) for values in (scores, None)]
+        return cls.of(*np.array(sums, float)[:, None])
+
     def __sub__(self, other: "Ratio") -> "Ratio":
         shares = np.maximum(self.shares, other.shares)
         shares /= shares.sum(axis=1, keepdims=True)

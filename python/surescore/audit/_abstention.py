@@ -9,8 +9,8 @@ from scipy import special
 
 from surescore._base.arrays import Floats
 from surescore._base.checks import choice, fraction
-from surescore._inference import share
 from surescore.audit import _checks
+from surescore.audit._level import Level
 from surescore.audit._result import Audit
 
 _CANDIDATES = 10
@@ -35,7 +35,8 @@ def abstention(
     max_error
         The share of accepted verdicts that may be wrong.
     confidence_level
-        The chance that the bound holds, for new items drawn like these.
+        The chance that the bound holds, for new items drawn like these, and the level of the
+        intervals.
     rule
         "scope" takes SCOPE's rule (arXiv 2602.13110), with no guarantee but more accepted.
 
@@ -53,6 +54,7 @@ def abstention(
     >>> 0.1 < found.estimate < 0.4
     True
     """
+    level = Level(confidence_level)
     doubt = _checks.numbers("uncertainty", uncertainty, least=1)
     wrong = 1 - _checks.binary("correct", correct, count=len(doubt), least=1)
     limit, order = fraction("max_error", max_error), np.argsort(doubt)
@@ -61,8 +63,7 @@ def abstention(
         threshold = _threshold_on_average(doubt, errors, limit)
         method = "SCOPE's rule: errors + 1 is at most max_error times the number accepted."
     else:
-        risk = 1 - fraction("confidence_level", confidence_level)
-        threshold = _guaranteed_threshold(doubt, errors, limit, risk)
+        threshold = _guaranteed_threshold(doubt, errors, limit, level.alpha)
         method = (
             f"Exact binomial tests of {_CANDIDATES} thresholds with Bonferroni's correction, so "
             f"the bound holds with probability {confidence_level:g}."
@@ -79,11 +80,12 @@ def abstention(
         statistic="uncertainty threshold",
         estimate=threshold,
         measures={
-            "share accepted": share(kept, len(doubt)),
-            "error among those accepted": share(errors[kept], kept),
+            "share accepted": level.share(kept, len(doubt)),
+            "error among those accepted": level.share(errors[kept], kept),
         },
         method=method,
         n_items=len(doubt),
+        confidence_level=level.confidence,
     )
 
 

@@ -9,8 +9,9 @@ import numpy as np
 from surescore._base.arrays import Floats, Integers
 from surescore._base.checks import Rng, choice
 from surescore._base.errors import InputError
-from surescore._inference import encode_labels, is_missing, mean_score, share
+from surescore._inference import encode_labels, is_missing
 from surescore.audit import _checks
+from surescore.audit._level import Level
 from surescore.audit._resampler import Resampler
 from surescore.audit._result import Audit, headline
 from surescore.resampling import FunctionOfSums
@@ -26,6 +27,7 @@ def agreement(
     *more: Any,
     weights: str | None = None,
     clusters: Any = None,
+    confidence_level: float = 0.95,
     n_resamples: int = 9999,
     rng: Rng = 0,
 ) -> Audit:
@@ -43,8 +45,10 @@ def agreement(
     clusters
         A label for each item. Items that share one, such as answers to one question, are
         left out together.
+    confidence_level
+        The level of the intervals.
     n_resamples, rng
-        They are recorded in the result. The jackknife draws no resamples.
+        They have no effect, since the jackknife draws no resamples.
 
     Returns
     -------
@@ -58,6 +62,7 @@ def agreement(
     >>> round(surescore.audit.agreement(judge, people, weights="quadratic").estimate, 2)
     0.82
     """
+    level = Level(confidence_level)
     codes, values = _encode([verdicts, labels, *more])
     if (
         weights is not None
@@ -76,7 +81,7 @@ def agreement(
         )
     if units is not None and len(np.unique(units[is_pair])) < 2:
         raise InputError("clusters must put the items with both ratings in at least two clusters")
-    resampler = Resampler(n_resamples, rng)
+    resampler = Resampler(level, n_resamples, rng)
     if left_out := len(codes) - len(both):
         resampler.notes.add(f"Items left out of kappa, for want of a rating: {left_out:,}.")
     if not set(both[:, 0]) & set(both[:, 1]):
@@ -93,7 +98,7 @@ def agreement(
         alphas |= {"ordinal alpha": _gaps(ranks) ** 2, "interval alpha": _gaps(values) ** 2}
     same = 1.0 * (both[:, 0] == both[:, 1])
     measures = {
-        "agreement": mean_score(same, (0, 1), pair_units),
+        "agreement": level.mean(same, (0, 1), pair_units),
         **{name: _kappa(both, costs, pair_units, resampler) for name, costs in kappas.items()},
         **{
             name: _alpha(counts[is_rated], costs, rated_units, resampler)
@@ -187,6 +192,6 @@ def _beyond_chance(
         n, n_misses = len(np.unique(units)), len(np.unique(units[observed > 0]))
     # The jackknife knows nothing of disagreements, or rare agreements, that the sample lacks.
     if min(n_misses, abs(found.estimate) * n * max(chance, n_misses / n)) < _FEW_EVENTS:
-        bounds = share(disagreement * n, n)
+        bounds = resampler.level.share(disagreement * n, n)
         low, high = min(low, 1 - bounds.high / chance), max(high, 1 - bounds.low / chance)
     return Estimate(found.estimate, float(max(low, -1)), float(min(high, 1)))

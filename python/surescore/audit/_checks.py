@@ -62,3 +62,13 @@ def groups(name: str, labels: Any, count: int) -> tuple[Integers, list[Any]]:
     checked = checked_labels(name, labels, count)
     codes = encode_labels(checked)
     return codes, checked[np.unique(codes, return_index=True)[1]].tolist()
+
+
+def clusters(labels: Any, count: int) -> Integers | None:
+    """Return each item's cluster as a number, or None if there are no labels."""
+    if labels is None:
+        return None
+    codes, names = groups("clusters", labels, count)
+    if len(names) < 2:
+        raise InputError("clusters must have at least two different labels")
+    return codes

@@ -8,14 +8,20 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from surescore._base.arrays import Floats
+from surescore._base.arrays import Floats, Integers
 from surescore._base.checks import Rng, fraction, seed_from, whole_number
 from surescore._base.errors import InputError
-from surescore._inference import difference_of, mean_score, share
-from surescore._small_samples import LEAST_P_VALUE, Spread, log10_t_tail
+from surescore._small_samples import (
+    LEAST_P_VALUE,
+    Ratio,
+    Spread,
+    log10_t_tail,
+    margins_of_difference,
+)
 from surescore.audit import _checks
+from surescore.audit._level import Level
 from surescore.audit._resampler import Resampler
-from surescore.audit._result import LEVEL, Audit, headline, verdict, void_warning
+from surescore.audit._result import Audit, headline, void_warning
 from surescore.audit._shuffled import correlation
 from surescore.results import Estimate
 
@@ -27,6 +33,7 @@ def exchangeability(
     shards: int = 50,
     shuffles: int = 25,
     separator: str = "\n\n",
+    confidence_level: float = 0.95,
     rng: Rng = 0,
 ) -> Audit:
     """Test whether a model prefers a benchmark's published order (Oren et al., arXiv 2310.17623).
@@ -44,6 +51,8 @@ def exchangeability(
         How many other orders to try for each shard.
     separator
         What joins a shard's examples.
+    confidence_level
+        The level of the intervals. The test is called significant at 1 less this.
     rng
         The seed of the shuffles.
 
@@ -61,6 +70,7 @@ def exchangeability(
     >>> surescore.audit.exchangeability(examples, remembers, shards=20).p_value < 0.001
     True
     """
+    level = Level(confidence_level)
     if isinstance(examples, str) or not all(isinstance(text, str) for text in examples):
         raise InputError("examples must be a sequence of strings")
     if len(examples) < 6:
@@ -89,17 +99,18 @@ def exchangeability(
     p_value = max(10**log10_p, LEAST_P_VALUE)
     return Audit(
         audit="exchangeability",
-        finding=verdict(
+        finding=level.verdict(
             p_value,
             "The model prefers the published order, which is evidence that it trained on it.",
             "The model shows no preference for the published order.",
         ),
         statistic="a shard's log-likelihood in order, less its mean when shuffled",
-        **headline(mean_score(gains)),
+        **headline(level.mean(gains)),
         p_value=p_value,
         approximate_log10_p=log10_p,
         method=f"One-sided t test over {shards} shards.",
         n_items=len(listed),
+        confidence_level=level.confidence,
         n_resamples=shuffles,
         seed=seed,
         warnings=tuple(notes),
@@ -129,6 +140,7 @@ def min_k(
     *,
     k: float = 0.2,
     members: Any = None,
+    confidence_level: float = 0.95,
     n_resamples: int = 9999,
     rng: Rng = 0,
 ) -> Audit:
@@ -144,6 +156,8 @@ def min_k(
         The share of a text's tokens to keep.
     members
         1 for each text that is known to have been trained on, and 0 for the others.
+    confidence_level
+        The level of the intervals. The test is called significant at 1 less this.
     n_resamples, rng
         The number of resamples, and their seed.
 
@@ -160,13 +174,14 @@ def min_k(
     >>> surescore.audit.min_k([*seen, *unseen], members=[1] * 30 + [0] * 30).estimate > 0.9
     True
     """
+    level = Level(confidence_level)
     share_kept = Fraction(str(fraction("k", k, ends=True)))  # In floats, 0.29 * 100 is below 29.
     scores = []
     for number, text in enumerate(token_logprobs):
         logprobs = np.sort(_checks.numbers(f"token_logprobs[{number}]", text, least=1))
         scores.append(float(logprobs[: max(int(share_kept * len(logprobs)), 1)].mean()))
-    resampler = Resampler(n_resamples, rng)
-    mean = mean_score(_checks.numbers("token_logprobs", scores))
+    resampler = Resampler(level, n_resamples, rng)
+    mean = level.mean(_checks.numbers("token_logprobs", scores))
     found: dict[str, Any] = {
         "finding": "Min-K% scores mean something only beside those of texts known to be unseen.",
         "statistic": "mean Min-K% score",
@@ -176,12 +191,12 @@ def min_k(
         data = (_checks.binary("members", members, count=len(scores)), np.array(scores))
         if np.ptp(data[0]) == 0:
             raise InputError("members must mark some texts with 1 and some with 0")
-        auc = _at_least_newcombes(resampler.interval(data, "auc", strata=data[0]), data[0])
+        auc = _at_least_newcombes(resampler.interval(data, "auc", strata=data[0]), data[0], level)
         p_value = resampler.test(
             data, "auc", permutation_type="pairings", alternative="greater"
         ).p_value
         found = {
-            "finding": verdict(
+            "finding": level.verdict(
                 p_value,
                 "Members score higher than the others.",
                 "Members do not clearly score higher.",
@@ -202,15 +217,23 @@ def min_k(
     )
 
 
-def _at_least_newcombes(auc: Estimate, members: Floats) -> Estimate:
+def _at_least_newcombes(auc: Estimate, members: Floats, level: Level) -> Estimate:
     """Keep a width at perfect separation, by the effective sample size of Newcombe (2006)."""
     area, n, pairs = auc.estimate, len(members), members.sum() * (1 - members).sum()
     size = pairs / (1 + (n / 2 - 1) * ((1 - area) / (2 - area) + area / (1 + area)))
-    bounds = share(area * size, size)
+    bounds = level.share(area * size, size)
     return Estimate(area, min(auc.low, bounds.low), max(auc.high, bounds.high))
 
 
-def holdout_gap(benchmark: Any, holdout: Any, *, n_resamples: int = 9999, rng: Rng = 0) -> Audit:
+def holdout_gap(
+    benchmark: Any,
+    holdout: Any,
+    *,
+    clusters: tuple[Any, Any] | None = None,
+    confidence_level: float = 0.95,
+    n_resamples: int = 9999,
+    rng: Rng = 0,
+) -> Audit:
     """Test whether per-item scores are higher on a benchmark than on fresh items like it.
 
     A harder hold-out also makes a gap. To rule that out, pass the model's scores less those of a
@@ -220,6 +243,11 @@ def holdout_gap(benchmark: Any, holdout: Any, *, n_resamples: int = 9999, rng: R
     ----------
     benchmark, holdout
         The model's score on each item of the two sets.
+    clusters
+        A label for each item, for both sets. Items of a set that share one, such as questions on
+        one passage, are not taken as independent.
+    confidence_level
+        The level of the intervals. The test is called significant at 1 less this.
     n_resamples, rng
         The number of resamples, and their seed.
 
@@ -234,22 +262,35 @@ def holdout_gap(benchmark: Any, holdout: Any, *, n_resamples: int = 9999, rng: R
     >>> round(found.estimate, 2), found.p_value < 0.01
     (0.2, True)
     """
+    level = Level(confidence_level)
     old, new = _checks.numbers("benchmark", benchmark), _checks.numbers("holdout", holdout)
-    resampler, both = Resampler(n_resamples, rng), np.concatenate([old, new])
-    p_value = resampler.test((old, new), "mean_difference", alternative="greater").p_value
+    resampler, both = Resampler(level, n_resamples, rng), np.concatenate([old, new])
+    if clusters is not None and (not isinstance(clusters, tuple | list) or len(clusters) != 2):
+        raise InputError("clusters must be a pair: the benchmark's labels, and the hold-out's")
+    sides = [
+        (scores, _checks.clusters(labels, len(scores)))
+        for scores, labels in zip((old, new), clusters or (None, None), strict=True)
+    ]
+    units = tuple(np.arange(len(x)) if labels is None else labels for x, labels in sides)
+    p_value = resampler.test(
+        (old, new), "mean_difference", alternative="greater", clusters=clusters and units
+    ).p_value
     bounds = (0, 1) if both.min() >= 0 and both.max() <= 1 else None
-    interval = difference_of(mean_score(old, bounds), mean_score(new, bounds))
-    test = "One-sided permutation test"
-    if not np.isin(both, (0, 1)).all() and interval.low < interval.estimate:
+    interval = _difference(*(level.mean(scores, bounds, labels) for scores, labels in sides))
+    test = "One-sided permutation test" + (" of clusters" if clusters else "")
+    if (clusters or not np.isin(both, (0, 1)).all()) and interval.low < interval.estimate:
         # Permutation alone takes a small, widely spread set for a different mean.
-        first, second = (Spread.normal(0, x.var(ddof=1) / len(x), len(x) - 1) for x in (old, new))
-        spread = first + second
-        t = spread.critical(LEVEL) * interval.estimate / (interval.estimate - interval.low)
-        p_value = max(p_value, 10 ** log10_t_tail(float(t), float(spread.df)))
+        spread = _spread_of_mean(old, units[0]) + _spread_of_mean(new, units[1])
+        t = (
+            spread.critical(level.alpha).item()
+            * interval.estimate
+            / (interval.estimate - interval.low)
+        )
+        p_value = max(p_value, 10 ** log10_t_tail(t, spread.df.item()))
         test += ", or the interval's own p-value if that is larger"
     return Audit(
         audit="holdout_gap",
-        finding=verdict(
+        finding=level.verdict(
             p_value,
             "The model does better on the benchmark than on the hold-out.",
             "The model does not do clearly better on the benchmark than on the hold-out.",
@@ -261,3 +302,14 @@ def holdout_gap(benchmark: Any, holdout: Any, *, n_resamples: int = 9999, rng: R
         n_items=len(old) + len(new),
         **resampler.record(),
     )
+
+
+def _spread_of_mean(scores: Floats, units: Integers) -> Spread:
+    return Spread.of(Ratio.of_clusters(scores, units))
+
+
+def _difference(a: Estimate, b: Estimate) -> Estimate:
+    """Subtract one independent estimate from another."""
+    margins = (np.array([one.estimate - one.low, one.high - one.estimate]) for one in (a, b))
+    gap, (down, up) = a.estimate - b.estimate, margins_of_difference(*margins).tolist()
+    return Estimate(gap, gap - down, gap + up)

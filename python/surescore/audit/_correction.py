@@ -8,7 +8,7 @@ import numpy as np
 
 from surescore._base.arrays import Floats, Integers
 from surescore._base.errors import InputError
-from surescore._inference import group_members, interval_of, mean_score
+from surescore._inference import group_members
 from surescore._small_samples import (
     LEAST_P_VALUE,
     Ratio,
@@ -17,7 +17,8 @@ from surescore._small_samples import (
     share_interval,
 )
 from surescore.audit import _checks
-from surescore.audit._result import LEVEL, Audit, headline, verdict
+from surescore.audit._level import Level
+from surescore.audit._result import Audit, headline
 from surescore.resampling import adjust_p_values
 from surescore.results import Estimate
 
@@ -38,7 +39,12 @@ class _Corrected(NamedTuple):
 
 
 def corrected_score(
-    verdicts: Any, labels: Any, *, models: Any = None, clusters: Any = None
+    verdicts: Any,
+    labels: Any,
+    *,
+    models: Any = None,
+    clusters: Any = None,
+    confidence_level: float = 0.95,
 ) -> Audit:
     """Estimate true mean scores by prediction-powered inference (PPI++, arXiv 2311.01453).
 
@@ -54,6 +60,8 @@ def corrected_score(
     clusters
         A label for each row, such as its item's id. Rows that share one are not independent, which
         pairs the models on the items that they share.
+    confidence_level
+        The level of the intervals. The test is called significant at 1 less this.
 
     Returns
     -------
@@ -71,6 +79,7 @@ def corrected_score(
     >>> bool(found.low < 0.6 < found.high < lenient.mean())
     True
     """
+    level = Level(confidence_level)
     judged = _checks.numbers("verdicts", verdicts)
     count = len(judged)
     reference = _checks.numbers("labels", labels, count=count, gaps=True)
@@ -79,11 +88,13 @@ def corrected_score(
     if len(names) > _MOST_MODELS:
         raise InputError(f"models has {len(names):,} names; the limit is {_MOST_MODELS}")
     found = {
-        str(name): _correct(judged[at], reference[at], units[at], f" for {name}" * (len(names) > 1))
+        str(name): _correct(
+            judged[at], reference[at], units[at], level, f" for {name}" * (len(names) > 1)
+        )
         for name, at in zip(names, group_members(model), strict=True)
     }
     if len(found) > 1:
-        return _between(found, count, is_paired=clusters is not None)
+        return _between(found, count, level, is_paired=clusters is not None)
     (one,) = found.values()
     return Audit(
         audit="corrected_score",
@@ -94,10 +105,13 @@ def corrected_score(
         measures=one.measures,
         method=_METHOD,
         n_items=count,
+        confidence_level=level.confidence,
     )
 
 
-def _correct(judged: Floats, reference: Floats, units: Integers, whose: str) -> _Corrected:
+def _correct(
+    judged: Floats, reference: Floats, units: Integers, level: Level, whose: str
+) -> _Corrected:
     known = ~np.isnan(reference)
     truth, seen, unseen = reference[known], judged[known], judged[~known]
     n, n_units = len(truth), len(np.unique(units[known]))
@@ -126,23 +140,23 @@ def _correct(judged: Floats, reference: Floats, units: Integers, whose: str) -> 
     freedom = min(n_units - 2, whole.df.item(), degrees_of_freedom(labelled[None] / n).item())
     variance = max(variance, whole.variance.item())
     spread = replace(whole, variance=np.array([variance]), df=np.array([freedom]))
-    score = interval_of(spread.of_outcomes(bool(is_binary)))
+    score = level.interval(spread.of_outcomes(bool(is_binary)))
     if is_binary:
-        low, high = share_interval(spread, LEVEL, len(judged))[:, 0]
+        low, high = share_interval(spread, level.alpha, len(judged))[:, 0]
         ends = np.clip([score.estimate, min(score.low, low), max(score.high, high)], 0, 1)
         score = Estimate(*ends.tolist())
     measures = {
         "the judge alone": float(judged.mean()),
-        "the labels alone": mean_score(truth, (0, 1) if is_binary else None, units[known]),
+        "the labels alone": level.mean(truth, (0, 1) if is_binary else None, units[known]),
         "weight on the judge": trust,
     }
     return _Corrected(score, measures, n, variance, freedom, distinct, summed)
 
 
-def _between(found: dict[str, _Corrected], n_rows: int, *, is_paired: bool) -> Audit:
+def _between(found: dict[str, _Corrected], n_rows: int, level: Level, *, is_paired: bool) -> Audit:
     names = sorted(found, key=lambda name: -found[name].score.estimate)
     pairs = list(itertools.combinations(names, 2))
-    gaps, p_values = zip(*(_difference(found[a], found[b]) for a, b in pairs), strict=True)
+    gaps, p_values = zip(*(_difference(found[a], found[b], level) for a, b in pairs), strict=True)
     adjusted = adjust_p_values(p_values).tolist()
 
     def row(a: str, b: str | None, score: Estimate, p_value: float | None) -> dict[str, Any]:
@@ -158,7 +172,9 @@ def _between(found: dict[str, _Corrected], n_rows: int, *, is_paired: bool) -> A
         }
 
     a, b = pairs[0]
-    claim = verdict(adjusted[0], f"{a} is better than {b}", f"{a} and {b} cannot be told apart")
+    claim = level.verdict(
+        adjusted[0], f"{a} is better than {b}", f"{a} and {b} cannot be told apart"
+    )
     return Audit(
         audit="corrected_score",
         finding=f"Corrected by the labels, {claim}: they score {found[a].score.estimate:.3g} and "
@@ -171,12 +187,13 @@ def _between(found: dict[str, _Corrected], n_rows: int, *, is_paired: bool) -> A
         method=f"{_METHOD} Each model has its own weight and labels, and differences "
         + ("are paired on shared items." if is_paired else "take the rows as independent."),
         n_items=n_rows,
+        confidence_level=level.confidence,
     )
 
 
-def _difference(a: _Corrected, b: _Corrected) -> tuple[Estimate, float]:
+def _difference(a: _Corrected, b: _Corrected, level: Level) -> tuple[Estimate, float]:
     _, in_a, in_b = np.intersect1d(a.units, b.units, assume_unique=True, return_indices=True)
     shared = float(a.errors[in_a] @ b.errors[in_b])
     gap, variance = a.score.estimate - b.score.estimate, a.variance + b.variance - 2 * shared
     spread = Spread.normal(gap, max(variance, 0), min(a.freedom, b.freedom))
-    return interval_of(spread), max(float(spread.p_value()), LEAST_P_VALUE)
+    return level.interval(spread), max(float(spread.p_value()), LEAST_P_VALUE)

@@ -54,7 +54,7 @@ def lay_out_audit(result: Audit) -> Layout:
         if result.n_resamples
         else ""
     )
-    methods = f"{result.method} Intervals are at 95%; n = {result.n_items:,}{drawn}."
+    methods = f"{result.method} Intervals are at {_percent(result)}; n = {result.n_items:,}{drawn}."
     title = result.audit.replace("_", " ").capitalize()
     return Layout(
         f"Audit: {title.lower()}",
@@ -62,6 +62,10 @@ def lay_out_audit(result: Audit) -> Layout:
         methods,
         result.warnings,
     )
+
+
+def _percent(result: Audit) -> str:
+    return f"{100 * result.confidence_level:g}%"
 
 
 def _cell(value: Any, name: str = "") -> Cell:
@@ -92,7 +96,7 @@ def _charts(result: Audit) -> list[Figure]:
         ]
     if result.audit == "corrected_score" and result.rows:
         own = {row["model"]: row["corrected"] for row in result.rows if row["versus"] is None}
-        title = "Scores corrected by the labels, with 95% intervals"
+        title = f"Scores corrected by the labels, with {_percent(result)} intervals"
         return [interval_plot("scores", title, Axis("score"), [*own], [*own.values()])]
     if result.audit == "entropy_calibration" and result.rows:
         heats = sorted({row["temperature"] for row in result.rows})

@@ -9,11 +9,11 @@ import numpy as np
 from surescore._base.arrays import Floats, Integers
 from surescore._base.checks import Rng, seed_from, whole_number
 from surescore._base.errors import InputError
-from surescore._inference import interval_of
 from surescore._small_samples import Spread, log10_t_tail
 from surescore.audit import _checks, _shuffled
+from surescore.audit._level import Level
 from surescore.audit._resampler import Resampler
-from surescore.audit._result import Audit, Z, headline, verdict, void_warning
+from surescore.audit._result import Audit, headline, void_warning
 from surescore.ngrams import NgramIndex
 
 _RELATED = "is correlated with the training order, which is evidence of descent."
@@ -21,7 +21,13 @@ _UNRELATED = "shows no clear trace of the training order. That does not prove in
 
 
 def provenance(
-    logprobs: Any, order: Any, *, reference: Any = None, n_resamples: int = 9999, rng: Rng = 0
+    logprobs: Any,
+    order: Any,
+    *,
+    reference: Any = None,
+    confidence_level: float = 0.95,
+    n_resamples: int = 9999,
+    rng: Rng = 0,
 ) -> Audit:
     """Test whether a suspect model finds later training examples more likely.
 
@@ -34,6 +40,8 @@ def provenance(
     reference
         The same scores under a model that is independent of that order. They are subtracted, which
         cancels the examples' difficulty.
+    confidence_level
+        The level of the intervals. The test is called significant at 1 less this.
     n_resamples, rng
         The number of resamples, and their seed.
 
@@ -49,13 +57,14 @@ def provenance(
     >>> surescore.audit.provenance(rng.normal(size=2000) + order / 2000, order).p_value
     0.0001
     """
+    level = Level(confidence_level)
     scores = _checks.numbers("logprobs", logprobs, least=4)
     positions = _checks.numbers("order", order, count=len(scores))
     baseline = (
         None if reference is None else _checks.numbers("reference", reference, count=len(scores))
     )
     net = scores if baseline is None else scores - baseline
-    resampler = Resampler(n_resamples, rng)
+    resampler = Resampler(level, n_resamples, rng)
     resampler.notes.add(*_if_losses(scores))
     if fault := _shuffled.fault_in_scores(net, positions, baseline):
         resampler.notes.add(void_warning(fault))
@@ -70,6 +79,7 @@ def provenance_by_partition(
     *,
     parts: int = 1000,
     min_length: int = 1,
+    confidence_level: float = 0.95,
     n_resamples: int = 9999,
     rng: Rng = 0,
 ) -> Audit:
@@ -85,6 +95,8 @@ def provenance_by_partition(
         How many equal, consecutive parts to cut the transcript into.
     min_length
         Shorter matches are not counted.
+    confidence_level
+        The level of the intervals. The test is called significant at 1 less this.
     n_resamples, rng
         The number of resamples, and their seed.
 
@@ -102,6 +114,7 @@ def provenance_by_partition(
     >>> found.p_value < 0.05
     True
     """
+    level = Level(confidence_level)
     if not isinstance(index, NgramIndex):
         raise TypeError(f"index must be an NgramIndex, got {type(index).__name__}")
     counts = index.overlap(
@@ -109,7 +122,7 @@ def provenance_by_partition(
     )
     if np.ptp(counts) == 0:
         raise InputError(f"every part has {counts[0]:,} matches, so there is nothing to rank")
-    resampler = Resampler(n_resamples, rng)
+    resampler = Resampler(level, n_resamples, rng)
     if fault := _shuffled.fault_in_tokens(index.tokens):
         resampler.notes.add(void_warning(fault))
     order = np.arange(len(counts), dtype=float)
@@ -130,13 +143,13 @@ def _rank_test(
     test = resampler.test(
         (scores[rows], order[rows]), "spearman", permutation_type="pairings", alternative="greater"
     )
-    rho = float(np.clip(test.statistic, -1, 1))
+    rho, level = float(np.clip(test.statistic, -1, 1)), resampler.level
     inside = float(np.clip(rho, -1 + 1e-15, 1 - 1e-15))
     t = inside * math.sqrt((n - 2) / (1 - inside**2))
-    margin = Z * math.sqrt((1 + rho**2 / 2) / (n - 3))  # Bonett and Wright (2000).
+    margin = level.z * math.sqrt((1 + rho**2 / 2) / (n - 3))  # Bonett and Wright (2000).
     return Audit(
         audit=audit,
-        finding=f"{subject} {verdict(test.p_value, _RELATED, _UNRELATED)}",
+        finding=f"{subject} {level.verdict(test.p_value, _RELATED, _UNRELATED)}",
         statistic="Spearman correlation with the order",
         estimate=rho,
         low=math.tanh(math.atanh(inside) - margin),
@@ -146,7 +159,7 @@ def _rank_test(
         approximate_log10_p=max(log10_t_tail(t, n - 2), -math.lgamma(n + 1) / math.log(10)),
         method=f"One-sided permutation test ({test.method}); the approximation is Student's t.",
         n_items=n,
-        **resampler.record() | {"n_resamples": test.n_resamples},
+        **resampler.record(),
     )
 
 
@@ -156,6 +169,7 @@ def provenance_by_reshuffling(
     *,
     n_examples: int | None = None,
     n_copies: int = 9,
+    confidence_level: float = 0.95,
     rng: Rng = 0,
 ) -> Audit:
     """Test whether the owner's model finds a suspect's text likelier than reshuffled copies do.
@@ -171,6 +185,8 @@ def provenance_by_reshuffling(
         For a function: how many examples the last phase has.
     n_copies
         For a function: how often to call it. The least p-value is ``1 / (n_copies + 1)``.
+    confidence_level
+        The level of the intervals. The test is called significant at 1 less this.
     rng
         For a function: the seed of the orders.
 
@@ -184,6 +200,7 @@ def provenance_by_reshuffling(
     >>> surescore.audit.provenance_by_reshuffling(-2.1, [-2.5, -2.4, -2.6, -2.45]).p_value
     0.2
     """
+    level = Level(confidence_level)
     (own,), seed = _checks.numbers("owner", [owner], least=1), None
     if callable(copies):
         if n_examples is None:
@@ -201,21 +218,26 @@ def provenance_by_reshuffling(
     error = scores.std(ddof=1) * math.sqrt(1 + 1 / m) if np.ptp(scores) else 0.0
     notes = [] if error else ["Every copy has the same score, so there is no approximation."]
     notes += _if_losses(scores)
-    if m < 19:
-        notes.append(f"With {m} copies the exact p-value cannot go below 1/{m + 1}; 19 reach 0.05.")
-    ahead = "The owner's model beats every copy, but they are too few for an exact test at 0.05."
+    alpha = level.alpha
+    if m < (enough := math.ceil(1 / alpha) - 1):
+        notes.append(
+            f"With {m} copies the exact p-value cannot go below 1/{m + 1}; {enough} reach {alpha}."
+        )
+    ahead = "The owner's model beats every copy, but they are too few for an exact test at "
+    ahead += f"{alpha}."
     otherwise = ahead if own > scores.max() else f"The text {_UNRELATED}"
     return Audit(
         audit="provenance_by_reshuffling",
-        finding=verdict(p_value, f"The text {_RELATED}", otherwise),
+        finding=level.verdict(p_value, f"The text {_RELATED}", otherwise),
         statistic="the owner's score less the copies' mean",
-        **headline(interval_of(Spread.normal(gap, error**2, m - 1))),
+        **headline(level.interval(Spread.normal(gap, error**2, m - 1))),
         p_value=float(p_value),
         approximate_log10_p=log10_t_tail(gap / error, m - 1) if error else None,
         measures={"t": float(gap / error), "z": float(gap / scores.std())} if error else {},
         method="The owner's exact rank among the copies. The interval and the approximation "
         "assume that their scores are normal.",
         n_items=m,
+        confidence_level=level.confidence,
         seed=seed,
         warnings=tuple(notes),
     )

@@ -6,31 +6,28 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from scipy import special
-
 from surescore._base.errors import SurescoreWarning
 from surescore._base.notes import no_width
 from surescore.audit._layout import lay_out_audit
 from surescore.results import Estimate, Study
 
-LEVEL = 0.05
-Z = float(special.ndtri(1 - LEVEL / 2))
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Audit(Study):
-    """One audit's finding. Intervals are at 95%.
+    """One audit's finding.
 
     Attributes
     ----------
     audit
         The function's name.
     finding
-        The answer in a sentence. A test is called significant at 0.05.
+        The answer in a sentence.
     statistic
         What `estimate` is.
     estimate, low, high
         The headline figure and its interval. The ends are NaN if it has none.
+    confidence_level
+        The level of every interval. A test is called significant at 1 less this.
     p_value
         That of the test, which is never 0. It is None if the audit is not a test.
     approximate_log10_p
@@ -40,7 +37,7 @@ class Audit(Study):
     rows
         A table, such as the bins of a reliability plot.
     method, n_resamples, seed
-        How the intervals and the test were made.
+        How the intervals and the test were made. If nothing was drawn, `n_resamples` is 0.
     n_items
         How many items it rests on.
     warnings
@@ -61,6 +58,7 @@ class Audit(Study):
     estimate: float
     low: float = float("nan")
     high: float = float("nan")
+    confidence_level: float = 0.95
     p_value: float | None = None
     approximate_log10_p: float | None = None
     measures: Mapping[str, Estimate | float] = field(default_factory=dict)
@@ -88,10 +86,6 @@ def _has_no_width(value: object) -> bool:
 
 def headline(value: Estimate) -> dict[str, Any]:
     return {"estimate": value.estimate, "low": value.low, "high": value.high}
-
-
-def verdict(p_value: float, significant: str, otherwise: str) -> str:
-    return significant if p_value <= LEVEL else otherwise
 
 
 def void_warning(message: str) -> str:

@@ -12,8 +12,9 @@ from surescore._base.checks import Rng, whole_number
 from surescore._base.errors import InputError
 from surescore._inference import checked_labels, group_members
 from surescore.audit import _checks
+from surescore.audit._level import Level
 from surescore.audit._resampler import Resampler
-from surescore.audit._result import Audit, verdict
+from surescore.audit._result import Audit
 
 _MOST_PAIRS = 10**8
 _PAD = -1
@@ -71,7 +72,7 @@ def substitution(
         lambda items: 1 - cdist(table[items], table[items], "hamming"),
         (len(reference), len(endpoint)),
         prompts,
-        Resampler(n_resamples, rng),
+        Resampler(Level(0.95), n_resamples, rng),
     )
 
 
@@ -123,7 +124,7 @@ def substitution_by_logprobs(
         lambda items: -cdist(pooled[items], pooled[items]),
         (len(tables[0]), len(tables[1])),
         prompts,
-        Resampler(n_resamples, rng),
+        Resampler(Level(0.95), n_resamples, rng),
     )
 
 
@@ -183,7 +184,7 @@ def _kernel_test(
     )
     return Audit(
         audit=audit,
-        finding=verdict(
+        finding=resampler.level.verdict(
             test.p_value,
             "The endpoint's outputs differ from the reference's by more than chance would explain.",
             "These outputs do not tell the endpoint from the reference. A small change could hide.",
@@ -194,7 +195,7 @@ def _kernel_test(
         measures={"prompts": len(usable)},
         method=f"Permutation of the two samples within each prompt ({test.method}).",
         n_items=len(used),
-        **resampler.record() | {"n_resamples": test.n_resamples},
+        **resampler.record(),
     )
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from surescore._base.arrays import Floats, Integers, divide
 from surescore._base.checks import Rng
 from surescore._base.errors import InputError
-from surescore._inference import UNDEFINED, group_members, mean_score, share
+from surescore._inference import group_members
 from surescore.audit import _checks
+from surescore.audit._level import UNDEFINED, Level
 from surescore.audit._resampler import Resampler
 from surescore.audit._result import Audit, headline
 from surescore.results import Estimate
@@ -18,7 +19,11 @@ _RULES = ("majority", "unanimous")
 
 
 def validators(
-    stages: Mapping[str, Any], correct: Any = None, *, rule: str | Mapping[str, str] = "majority"
+    stages: Mapping[str, Any],
+    correct: Any = None,
+    *,
+    rule: str | Mapping[str, str] = "majority",
+    confidence_level: float = 0.95,
 ) -> Audit:
     """Run answers through stages of votes. One is accepted only if every stage accepts it.
 
@@ -30,6 +35,8 @@ def validators(
         Whether each answer is really right; NaN where that is unknown.
     rule
         ``"majority"`` (strict) or ``"unanimous"``, for all stages or for each by name.
+    confidence_level
+        The level of the intervals.
 
     Returns
     -------
@@ -43,6 +50,7 @@ def validators(
     >>> surescore.audit.validators(stages).estimate
     0.5
     """
+    level = Level(confidence_level)
     if not isinstance(stages, Mapping) or not stages:
         raise InputError("stages must map each stage's name to its votes")
     rules = dict.fromkeys(stages, rule) if isinstance(rule, str) else dict(rule)
@@ -64,9 +72,11 @@ def validators(
             notes.append(f"Answers rejected because stage {name!r} cast no vote: {silent:,}.")
         alive &= 2 * yes > cast if rules[name] == "majority" else (yes == cast) & (cast > 0)
         reached += alive
-        rows.append({"stage": str(name), "rule": rules[name], "passed": share(alive.sum(), n)})
+        rows.append(
+            {"stage": str(name), "rule": rules[name], "passed": level.share(alive.sum(), n)}
+        )
     if truth is not None:
-        notes += _add_accuracy(rows, reached, truth)
+        notes += _add_accuracy(rows, reached, truth, level)
     last = {name: value for name, value in rows[-1].items() if isinstance(value, Estimate)}
     finding = f"{alive.mean():.1%} of the answers pass"
     if np.isnan(last.get("precision", UNDEFINED).estimate):
@@ -83,11 +93,14 @@ def validators(
         rows=rows,
         method="Wilson intervals over answers. Votes on one answer are not taken as independent.",
         n_items=n,
+        confidence_level=level.confidence,
         warnings=tuple(notes),
     )
 
 
-def _add_accuracy(rows: list[dict[str, Any]], reached: Integers, truth: Floats) -> list[str]:
+def _add_accuracy(
+    rows: list[dict[str, Any]], reached: Integers, truth: Floats, level: Level
+) -> list[str]:
     """Give each stage its precision and recall, and return any warning.
 
     People label the answers that got far more often than the rest. So the labels are taken as a
@@ -101,7 +114,7 @@ def _add_accuracy(rows: list[dict[str, Any]], reached: Integers, truth: Floats) 
     weights = np.where((labelled == 0) & (sizes > 0), np.nan, divide(sizes, labelled))
     # The right answers in each stratum, with what the labels leave open about their number.
     rates = [
-        share(*counts) if counts[1] else Estimate(0, 0, 0)
+        level.share(*counts) if counts[1] else Estimate(0, 0, 0)
         for counts in zip(right, labelled, strict=True)
     ]
     found, unlabelled = weights * right, np.sqrt(sizes * (sizes - labelled))
@@ -113,11 +126,11 @@ def _add_accuracy(rows: list[dict[str, Any]], reached: Integers, truth: Floats) 
         row["precision"] = row["recall"] = UNDEFINED
         if np.isfinite(hits := found[kept].sum()) and sizes[kept].any():
             size = sizes[kept].sum() ** 2 / (weights * sizes)[kept].sum()  # Kish's.
-            row["precision"] = share(size * hits / sizes[kept].sum(), size)
+            row["precision"] = level.share(size * hits / sizes[kept].sum(), size)
         if not found.sum() > 0:
             continue
         # The error if every answer had a label, and what is added by those that have none.
-        known, misses = share(hits, found.sum()), found[lost].sum()
+        known, misses = level.share(hits, found.sum()), found[lost].sum()
         down, up = (np.linalg.norm(one[kept]) for one in (below, above))
         fewer, more = (np.linalg.norm(one[lost]) for one in (below, above))
         hit, miss = np.array(
@@ -144,6 +157,7 @@ def specification(
     spec: Any,
     model: Any,
     judge: Any,
+    confidence_level: float = 0.95,
     n_resamples: int = 9999,
     rng: Rng = 0,
 ) -> Audit:
@@ -157,8 +171,10 @@ def specification(
         The statement of the specification that each one tests. Statements are resampled whole.
     spec, model, judge
         For each response, the provider of each.
+    confidence_level
+        The level of the intervals.
     n_resamples, rng
-        They are recorded in the result. The jackknife draws no resamples.
+        They have no effect, since the jackknife draws no resamples.
 
     Returns
     -------
@@ -172,6 +188,7 @@ def specification(
     >>> surescore.audit.specification([1, 1, 1, 0] * 10, np.arange(40) // 5, **own).estimate
     0.75
     """
+    level = Level(confidence_level)
     passed = _checks.binary("compliant", compliant)
     statements = _checks.groups("statement", statement, len(passed))[0]
     roles = {"spec": spec, "model": model, "judge": judge}
@@ -186,12 +203,12 @@ def specification(
     )
     # A statement belongs to its specification, whatever it is called.
     clusters = coded[0][0] * (statements.max() + 1) + statements
-    resampler, rows, own = Resampler(n_resamples, rng), [], np.zeros(len(passed), bool)
+    resampler, rows, own = Resampler(level, n_resamples, rng), [], np.zeros(len(passed), bool)
     members = group_members(cell)
     for codes, items in zip(cells, members, strict=True):
         providers = [str(names[code]) for code, (_, names) in zip(codes, coded, strict=True)]
         own[items] = len(set(providers)) == 1
-        rate = mean_score(passed[items], (0, 1), clusters[items])
+        rate = level.mean(passed[items], (0, 1), clusters[items])
         rows.append(
             {
                 **dict(zip(roles, providers, strict=True)),
@@ -201,7 +218,7 @@ def specification(
         )
     if not own.any():
         raise InputError("no response has one provider's specification, model and judge together")
-    consistency = mean_score(passed[own], (0, 1), clusters[own])
+    consistency = level.mean(passed[own], (0, 1), clusters[own])
     return Audit(
         audit="specification",
         finding=f"By their provider's own judge, {consistency.estimate:.1%} of responses "
@@ -211,6 +228,5 @@ def specification(
         rows=rows,
         method="Jackknife t intervals over statements, at least as wide as Wilson's.",
         n_items=len(passed),
-        n_resamples=n_resamples,
-        seed=resampler.seed,
+        **resampler.record(),
     )

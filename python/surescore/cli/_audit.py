@@ -12,6 +12,7 @@ from surescore.cli._audit_models import MODEL_AUDITS
 from surescore.cli._audit_tables import TABLE_AUDITS
 from surescore.cli._input import add_column_argument
 from surescore.cli._output import add_output_arguments, collecting_warnings, emit
+from surescore.cli._study_options import add_level_argument
 
 if TYPE_CHECKING:
     from surescore._base.files import Columns
@@ -33,6 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             command.add_argument("files", action="append", metavar=file)
         for flag, settings in audit.options.items():
             command.add_argument(flag, **settings)
+        if audit.has_intervals:
+            add_level_argument(command)
         if audit.columns:
             add_column_argument(command)
             command.add_argument(

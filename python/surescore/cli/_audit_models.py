@@ -38,7 +38,12 @@ def _partition(args: Namespace) -> Audit:
     else:
         index = surescore.audit.NgramIndex.build(_token_ids(args.build_from), index_path)
     return surescore.audit.provenance_by_partition(
-        index, texts, parts=args.parts, min_length=args.min_length, rng=args.seed
+        index,
+        texts,
+        parts=args.parts,
+        min_length=args.min_length,
+        confidence_level=args.confidence_level,
+        rng=args.seed,
     )
 
 
@@ -61,6 +66,7 @@ def _exchangeability(args: Namespace, table: Columns) -> Audit:
         lambda texts: [sum(logprobs) for logprobs in _token_logprobs(args.model, texts)],
         shards=args.shards,
         shuffles=args.shuffles,
+        confidence_level=args.confidence_level,
         rng=args.seed,
     )
 
@@ -68,7 +74,9 @@ def _exchangeability(args: Namespace, table: Columns) -> Audit:
 def _min_k(args: Namespace, table: Columns) -> Audit:
     members = table.numbers("member") if "member" in table else None
     logprobs = _token_logprobs(args.model, table.texts("text"))
-    return surescore.audit.min_k(logprobs, k=args.k, members=members, rng=args.seed)
+    return surescore.audit.min_k(
+        logprobs, k=args.k, members=members, confidence_level=args.confidence_level, rng=args.seed
+    )
 
 
 def _entropy(args: Namespace, table: Columns) -> Audit:
@@ -82,7 +90,9 @@ def _entropy(args: Namespace, table: Columns) -> Audit:
             rng=args.seed,
             progress=progress,
         )
-    return surescore.audit.entropy_calibration(**columns, rng=args.seed)
+    return surescore.audit.entropy_calibration(
+        **columns, confidence_level=args.confidence_level, rng=args.seed
+    )
 
 
 MODEL_AUDITS = {

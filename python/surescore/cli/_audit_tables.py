@@ -24,6 +24,7 @@ class Subcommand:
     options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     takes_model: bool = False
     pools_on_purpose: bool = False
+    has_intervals: bool = True
 
 
 def option(default: float, meaning: str) -> dict[str, Any]:
@@ -58,11 +59,19 @@ def _clusters(table: Columns) -> list[str | None] | None:
 
 def _provenance(args: Namespace, table: Columns) -> Audit:
     scores, order = table.numbers("logprob"), table.numbers("order")
-    return surescore.audit.provenance(scores, order, **_present(table, "reference"), rng=args.seed)
+    return surescore.audit.provenance(
+        scores,
+        order,
+        **_present(table, "reference"),
+        confidence_level=args.confidence_level,
+        rng=args.seed,
+    )
 
 
 def _reshuffling(args: Namespace, table: Columns) -> Audit:
-    return surescore.audit.provenance_by_reshuffling(args.owner, table.numbers("logprob"))
+    return surescore.audit.provenance_by_reshuffling(
+        args.owner, table.numbers("logprob"), confidence_level=args.confidence_level
+    )
 
 
 def _substitution(args: Namespace, *tables: Columns) -> Audit:
@@ -79,12 +88,25 @@ def _substitution(args: Namespace, *tables: Columns) -> Audit:
 
 
 def _holdout(args: Namespace, *tables: Columns) -> Audit:
-    return surescore.audit.holdout_gap(*(table.numbers("score") for table in tables), rng=args.seed)
+    scores = (table.numbers("score") for table in tables)
+    old, new = map(_clusters, tables)
+    return surescore.audit.holdout_gap(
+        *scores,
+        clusters=(old, new) if old or new else None,
+        confidence_level=args.confidence_level,
+        rng=args.seed,
+    )
 
 
 def _calibration(args: Namespace, table: Columns) -> Audit:
     data = table.numbers("correct"), table.numbers("confidence")
-    return surescore.audit.calibration(*data, bins=args.bins, rng=args.seed)
+    return surescore.audit.calibration(
+        *data,
+        bins=args.bins,
+        clusters=_clusters(table),
+        confidence_level=args.confidence_level,
+        rng=args.seed,
+    )
 
 
 def _agreement(args: Namespace, table: Columns) -> Audit:
@@ -101,7 +123,10 @@ def _agreement(args: Namespace, table: Columns) -> Audit:
             [cell and cell.casefold() for cell in table.labels(name, gaps=True)] for name in names
         ]
     return surescore.audit.agreement(
-        *raters, weights=args.weights, clusters=_clusters(table), rng=args.seed
+        *raters,
+        weights=args.weights,
+        clusters=_clusters(table),
+        confidence_level=args.confidence_level,
     )
 
 
@@ -109,7 +134,12 @@ def _bias(args: Namespace, table: Columns) -> Audit:
     given = _present(table, "length_a", "length_b", "own")
     for column, argument in (("swapped", "swapped"), ("label", "labels")):
         given[argument] = table.preferences(column) if column in table else None
-    return surescore.audit.judge_bias(table.preferences("verdict"), **given)
+    return surescore.audit.judge_bias(
+        table.preferences("verdict"),
+        **given,
+        clusters=_clusters(table),
+        confidence_level=args.confidence_level,
+    )
 
 
 def _corrected_score(args: Namespace, table: Columns) -> Audit:
@@ -118,6 +148,7 @@ def _corrected_score(args: Namespace, table: Columns) -> Audit:
         table.numbers("label", gaps=True),
         models=table.labels("model") if "model" in table else None,
         clusters=_clusters(table),
+        confidence_level=args.confidence_level,
     )
 
 
@@ -136,14 +167,17 @@ def _validators(args: Namespace, table: Columns) -> Audit:
         for stage in args.stage
     }
     return surescore.audit.validators(
-        stages, **_present(table, "correct", gaps=True), rule=args.rule
+        stages,
+        **_present(table, "correct", gaps=True),
+        rule=args.rule,
+        confidence_level=args.confidence_level,
     )
 
 
 def _specification(args: Namespace, table: Columns) -> Audit:
     roles: dict[str, Any] = {role: table.labels(role) for role in ("spec", "model", "judge")}
     data = table.numbers("compliant"), table.labels("statement")
-    return surescore.audit.specification(*data, **roles, rng=args.seed)
+    return surescore.audit.specification(*data, **roles, confidence_level=args.confidence_level)
 
 
 TABLE_AUDITS = {
@@ -171,6 +205,7 @@ TABLE_AUDITS = {
         ["output", "[prompt]", "[logprob]"],
         _substitution,
         files=("REFERENCE", "ENDPOINT"),
+        has_intervals=False,
         options={
             "--logprobs": {"action": "store_true", "help": "compare logprob, not output"},
             "--length": option(50, "characters or tokens to compare"),
@@ -178,13 +213,13 @@ TABLE_AUDITS = {
     ),
     "holdout": Subcommand(
         "Test the gap between a benchmark and a fresh hold-out.",
-        ["score"],
+        ["score", "[cluster]", "[item]"],
         _holdout,
         files=("BENCHMARK", "HOLDOUT"),
     ),
     "calibration": Subcommand(
         "Measure and test the calibration of confidence.",
-        ["correct", "confidence"],
+        ["correct", "confidence", "[cluster]", "[item]"],
         _calibration,
         options={"--bins": option(15, "bins of equal width")},
     ),
@@ -204,7 +239,16 @@ TABLE_AUDITS = {
     ),
     "bias": Subcommand(
         "Measure a pairwise judge's position, length and self-preference bias.",
-        ["verdict", "[swapped]", "[label]", "[length_a]", "[length_b]", "[own]"],
+        [
+            "verdict",
+            "[swapped]",
+            "[label]",
+            "[length_a]",
+            "[length_b]",
+            "[own]",
+            "[cluster]",
+            "[item]",
+        ],
         _bias,
     ),
     "corrected-score": Subcommand(
@@ -218,7 +262,6 @@ TABLE_AUDITS = {
         _abstention,
         options={
             "--max-error": option(0.1, "the error rate allowed among accepted verdicts"),
-            "--confidence-level": option(0.95, "the chance that the bound holds"),
             "--rule": {
                 "choices": ("exact", "scope"),
                 "default": "exact",
