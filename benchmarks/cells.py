@@ -7,9 +7,9 @@ import numpy as np
 
 import surescore
 from benchmarks.harness import seconds_for
-from surescore._inference import Options
+from surescore._inference import StudyOptions
 from surescore._panel import Panel
-from surescore.sweeps._across import _agree
+from surescore.sweeps._agreement import _agree
 from surescore.sweeps._benchmark import examine
 
 N_ITEMS = 2000
@@ -24,7 +24,7 @@ def report(name, function, *arguments):
 
 def main():
     surescore.set_num_threads(1)
-    rng, options = np.random.default_rng(0), Options.checked(0.95, 1000, 0)
+    rng, options = np.random.default_rng(0), StudyOptions.checked(0.95, 1000, 0)
     for size in (200, 200, 2000):  # The first warms up.
         passes = rng.normal(size=(size, 1)) > rng.logistic(size=(size, N_ITEMS))
         panel = Panel(

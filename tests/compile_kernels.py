@@ -27,7 +27,7 @@ import surescore.kernels
 from benchmarks.compiler import launches, machine_code, resources
 from surescore.kernels.launch import Launcher
 from surescore.logprobs import _gpu
-from surescore.logprobs._summary import Request, Transform
+from surescore.logprobs._summary import SummaryRequest, Transform
 from surescore.resampling import _gpu as resampling
 from surescore.resampling._draws import Draws
 
@@ -56,7 +56,7 @@ def on_a_chunk(vocabulary):
         torch.empty(16, vocabulary + -vocabulary % 64, dtype=dtype)[:, :vocabulary]
         for dtype in (torch.float32, torch.bfloat16)
     )
-    request = Request(Transform(0.0, 0.0, 1.0), -100, 0, vocabulary, False, False)
+    request = SummaryRequest(Transform(0.0, 0.0, 1.0), -100, 0, vocabulary, False, False)
     summary = _gpu.summarise(logits, None, None, TARGETS, request)
     _gpu.write_gradient(logits, None, TARGETS, request, summary, summary, out)
 
@@ -64,19 +64,19 @@ def on_a_chunk(vocabulary):
 def on_a_fused_head(dtype, vocabulary, everything=False):
     hidden, weight = torch.empty(16, 4096, dtype=dtype), torch.empty(vocabulary, 4096, dtype=dtype)
     transform = Transform(30.0, 1 / 30, 1.4) if everything else Transform(0.0, 0.0, 1.0)
-    request = Request(transform, -100, 0, vocabulary, everything, everything)
+    request = SummaryRequest(transform, -100, 0, vocabulary, everything, everything)
     bias = torch.empty(vocabulary, dtype=torch.promote_types(dtype, torch.float32))
     inputs = (hidden, weight, bias if everything else None, TARGETS, request)
     summary = _gpu._summarise_head(*inputs)
-    _gpu.head_gradients(*inputs, summary, summary, [True, True, False])
+    _gpu.head_gradients(*inputs, summary, summary, [True, True, False], 1 << 27)
 
 
 def on_scores():
     table, draws = torch.empty(10_000, 3, dtype=torch.float64), Draws(2**63, 0, 0, 10)
     for strata in ([0, 10_000], [0, 100, 10_000]):
         for values in (table[:, :1], table.repeat(1, 2)):
-            resampling.BootstrapSums(np.array(strata), values)(draws)
-    resampling.BootstrapSums(np.array([0, 10_000]), table)(draws)
+            resampling.GpuBootstrapSums(np.array(strata), values)(draws)
+    resampling.GpuBootstrapSums(np.array([0, 10_000]), table)(draws)
     resampling.subset_sums(table, 4000, draws)
     resampling.shuffled_products(np.array([0, 10_000]), table, table, draws)
     resampling.max_t(table, TARGETS, TARGETS, TARGETS.double(), TARGETS.double())

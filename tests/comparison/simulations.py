@@ -125,7 +125,7 @@ def draw_seeds(rng, spread, n, n_seeds=3, lone=False):
         df[BATCH : 2 * BATCH] = 0
     panel, outcomes = make_panel(scores.mean(axis=1)), np.ones(len(scores), bool)
     return (
-        dataclasses.replace(panel, seed_variance=variance, seed_df=df, counts_outcomes=outcomes),
+        dataclasses.replace(panel, seed_variance=variance, seed_df=df, is_binary=outcomes),
         0.6,
         0.5,
     )

@@ -8,8 +8,8 @@ from scipy import special, stats
 
 import surescore
 from simulated import passes, results_of, suite, totals_of
-from surescore._inference import Options
-from surescore.sweeps._across import _components
+from surescore._inference import StudyOptions
+from surescore.sweeps._structure import _components
 
 
 def row(results, **options):
@@ -218,7 +218,7 @@ def test_loadings_cover_the_true_direction():
     for seed in range(20):
         rng = np.random.default_rng(seed)
         scores = 0.5 + 0.1 * rng.normal(size=(60, 1)) * direction + 0.02 * rng.normal(size=(60, 3))
-        settings = Options(n_resamples=199, seed=seed, confidence_level=0.95)
+        settings = StudyOptions(n_resamples=199, seed=seed, confidence_level=0.95)
         (first, *_) = _components(scores - scores.mean(axis=0), 1, list("abc"), settings)
         for found, truth in zip(first.loadings.values(), direction, strict=True):
             hits.append(found.low <= truth <= found.high)

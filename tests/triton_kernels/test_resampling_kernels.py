@@ -86,7 +86,7 @@ def test_the_number_of_draws_in_a_piece_is_poisson(triton_device):
     from surescore.resampling import _gpu
 
     ones = torch.ones(10_000, 1, dtype=torch.float64, device=triton_device)
-    law, resamples = _gpu.BootstrapSums(np.array([0, 10_000]), ones)._law, 4096
+    law, resamples = _gpu.GpuBootstrapSums(np.array([0, 10_000]), ones)._law, 4096
     sums, drawn = ones.new_empty(resamples), ones.new_empty(resamples, dtype=torch.int32)
     one_piece = (sums, drawn, ones, law, 1, 128, SEED, 0, 0, resamples)
     bootstrap.in_order.kernel[(4,)](*one_piece, PIECES=1, RESAMPLES=1024)

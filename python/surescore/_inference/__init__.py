@@ -10,19 +10,21 @@ from surescore._inference._bootstrap import (
     resample_ratios,
     resampled_means,
     unit_sums,
+    unseen_shifts,
+    unseen_variance,
 )
 from surescore._inference._differences import (
     Differences,
     estimate_differences,
+    max_t_p_values,
     mean_of_differences,
     unpaired_differences,
+    why_not_max_t,
 )
 from surescore._inference._groups import estimate_gap, shrink
-from surescore._inference._max_t import max_t_p_values, why_not_max_t
-from surescore._inference._options import Options
+from surescore._inference._options import StudyOptions
 from surescore._inference._scores import Scores, estimate_scores, ratio_of
 from surescore._inference._sequential import Schedule, Sequential
-from surescore._inference._unseen import unseen_shifts, unseen_variance
 from surescore.resampling import _ranking as kernels
 from surescore.resampling._draws import Draws, batch_size
 from surescore.resampling._labels import checked as checked_labels
@@ -49,12 +51,12 @@ __all__ = [
     "Differences",
     "Draws",
     "Failure",
-    "Options",
     "SamplingErrors",
     "Schedule",
     "Scores",
     "Sequential",
     "Start",
+    "StudyOptions",
     "batch_size",
     "bin_of",
     "check_result_size",

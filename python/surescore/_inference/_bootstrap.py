@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from surescore._base.arrays import Floats, divide
 from surescore._base.errors import quietly
-from surescore._inference._options import Options
+from surescore._inference._options import StudyOptions
 from surescore._inference._scores import Scores, estimate_scores, ratio_of
-from surescore._inference._unseen import unseen_shifts
 from surescore._panel import Panel, encode, run_scores, terms
 from surescore._small_samples import Spread, widening
 from surescore.resampling import bootstrap
@@ -37,12 +37,12 @@ class SamplingErrors:
     limits: tuple[float, float]
 
 
-def _seed_for(options: Options, names: Sequence[str]) -> int:
+def _seed_for(options: StudyOptions, names: Sequence[str]) -> int:
     digest = hashlib.blake2b(repr([options.seed, *names]).encode(), digest_size=6).digest()
     return int.from_bytes(digest)
 
 
-def normal_draws(options: Options, names: Sequence[str]) -> Floats:
+def normal_draws(options: StudyOptions, names: Sequence[str]) -> Floats:
     """Standard normal values that depend on the seed and on `names` alone."""
     return np.random.default_rng(_seed_for(options, names)).standard_normal(options.n_resamples)
 
@@ -60,7 +60,7 @@ def resample_ratios(totals: Floats, weights: Floats, n_resamples: int, seed: int
     return np.where(np.isfinite(draws), draws, estimate)  # A draw can miss all of a model's items.
 
 
-def resample_errors(panel: Panel, options: Options) -> SamplingErrors:
+def resample_errors(panel: Panel, options: StudyOptions) -> SamplingErrors:
     scores, scale = estimate_scores(panel, options.alpha), panel.scale
     if panel.errors is not None:
         noise = [normal_draws(options, [panel.benchmark, model]) for model in panel.models]
@@ -79,7 +79,7 @@ def resample_errors(panel: Panel, options: Options) -> SamplingErrors:
     )
 
 
-def _errors_of_items(panel: Panel, options: Options) -> tuple[Floats, list[Floats]]:
+def _errors_of_items(panel: Panel, options: StudyOptions) -> tuple[Floats, list[Floats]]:
     # Benchmarks with the same items, such as one and its harder tests, get the same draws.
     seed, spread = _seed_for(options, panel.items), Spread.of(ratio_of(panel))
     centre = spread.estimate[:, None]
@@ -135,3 +135,28 @@ def mirrored_interval(values: Floats, alpha: float, limits: tuple[float, float] 
     margin = np.abs(ends - observed).max(axis=0)
     low, high = np.clip([observed - margin, observed + margin], *limits)
     return Scores(observed, low, high, "")
+
+
+def unseen_shifts(panel: Panel, draws: Draws) -> Floats | float:
+    """Return what unseen scores add to each resampled mean, as ``[resamples, models]``.
+
+    Each model gets half an extra observation at each bound, with a random weight, as in a
+    Bayesian bootstrap. Passes and failures need none, since they lie at the bounds already.
+    """
+    if not (steps := _steps(panel)).any():
+        return 0.0
+    stream = np.random.PCG64([draws.seed, draws.sample]).advance(draws.first * steps.size)
+    uniform = np.random.Generator(stream).random((draws.size, *steps.shape))
+    weights = special.erfinv(uniform) ** 2 - 0.5  # Gamma(1/2), centred.
+    return np.asarray(weights[:, 1] * steps[1] - weights[:, 0] * steps[0])
+
+
+def unseen_variance(panel: Panel) -> Floats:
+    """Return the variance of each model's `unseen_shifts`."""
+    return np.asarray((_steps(panel) ** 2).sum(axis=0) / 2)
+
+
+def _steps(panel: Panel) -> Floats:
+    """How far one more unit, at the lower or at the upper bound, would move each mean."""
+    reach = panel.scale.reach(panel.means) * ~panel.scale.is_binary
+    return np.asarray(reach / np.count_nonzero(panel.sum_clusters(panel.weights), axis=1))

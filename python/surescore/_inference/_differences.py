@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from scipy import special
 
 from surescore._base.arrays import Floats, Indices, divide
+from surescore._base.errors import quietly
+from surescore._inference._options import StudyOptions
 from surescore._inference._pair_moments import moments_of_all_pairs, suits_all_pairs
 from surescore._inference._scores import (
     Scores,
@@ -21,7 +23,7 @@ from surescore._inference._scores import (
 from surescore._inference._sign_flips import least_p_values, sign_flip_p_values
 from surescore._panel import Panel, Scale, overlaps
 from surescore._small_samples import (
-    Ratio,
+    Influence,
     Spread,
     allowing_for_unseen,
     difference_of_shares,
@@ -32,6 +34,8 @@ from surescore._small_samples import (
     tango_statistic,
     unseen_p_value,
 )
+from surescore.resampling import adjust_p_values, all_pairs
+from surescore.resampling._pairs import LEAST_UNITS_FOR_MAX_T
 
 _BLOCK_CELLS = 2**15  # The temporaries of one block of pairs stay in cache.
 
@@ -77,7 +81,7 @@ def estimate_differences(
     if panel.errors is not None:
         return unpaired_differences(estimate_scores(panel, alpha), a, b, alpha)
     scale, parts = panel.scale[a] | panel.scale[b], []
-    is_binomial = scale.counts_outcomes & panel.is_binomial[a] & panel.is_binomial[b]
+    is_binomial = scale.is_binary & panel.is_binomial[a] & panel.is_binomial[b]
     if len(at := np.flatnonzero(is_binomial)):
         parts.append((at, _binomial_differences(panel, a[at], b[at], scale.span[at], alpha)))
     if len(at := np.flatnonzero(~is_binomial)):
@@ -90,7 +94,7 @@ def _jackknife_differences(
 ) -> Differences:
     sums = _summarise_all(panel, a, b, flips)
     spread = Spread(*(sums[name] for name in ("estimate", "variance", "df", "skewness", "n_units")))
-    spread = spread.of_outcomes(scale.counts_outcomes)
+    spread = spread.of_binary_scores(scale.is_binary)
     is_risky, seed_variance = is_too_skewed(spread, scale) & ~scale.is_bounded, np.zeros(len(a))
     if panel.seed_variance is not None and panel.seed_df is not None:
         seed_variance, df = _between_seeds(panel.seed_variance, panel.seed_df, a, b)
@@ -99,7 +103,7 @@ def _jackknife_differences(
         spread = dataclasses.replace(spread, df=spread.df * is_known)
 
     estimate, (low, high), implied = spread.estimate, spread.interval(alpha), spread.p_value()
-    if (counts := scale.counts_outcomes).any():
+    if (counts := scale.is_binary).any():
         span = np.where(counts, scale.span, 1)
         most = np.where(panel.is_two_valued[a] & panel.is_two_valued[b], sums["n_items"], np.inf)
         lower, upper, tail = difference_of_shares(
@@ -193,7 +197,7 @@ def _summarise(panel: Panel, a: Indices, b: Indices, flips: bool) -> dict[str, A
     if not shared.all():
         grids = [grid * shared for grid in grids]
     totals_a, weights_a, totals_b, weights_b = map(panel.sum_clusters, grids)
-    first, second = Ratio.of(totals_a, weights_a), Ratio.of(totals_b, weights_b)
+    first, second = Influence.of(totals_a, weights_a), Influence.of(totals_b, weights_b)
     difference = first - second
     level = (first.estimate + second.estimate) / 2
     sums = vars(Spread.of(difference)) | {"n_items": shared.sum(axis=1), "level": level}
@@ -206,7 +210,7 @@ def _summarise(panel: Panel, a: Indices, b: Indices, flips: bool) -> dict[str, A
         sign_flip_p_values(terms) if flips else least_p_values(np.count_nonzero(terms, axis=1))
     )
 
-    if panel.scale.counts_outcomes.any():
+    if panel.scale.is_binary.any():
         sums["changed"] = np.abs(grids[0] / weight_a - grids[2] / weight_b).sum(axis=1)
     if panel.metric.transform is not None:
         influence = (first.influence + second.influence) / 2
@@ -265,3 +269,46 @@ def mean_of_differences(
     pooled = Spread.normal(gap, 1, 1 / np.maximum(doubt, 1e-9))
     p_value = pooled.tail(pooled.critical(alpha) * divide(gap, np.where(gap > 0, down, up)))
     return Differences(gap, gap - down, gap + up, p_value, "the benchmarks' own, combined", "t")
+
+
+def why_not_max_t(panel: Panel) -> str | None:
+    if panel.errors is not None:
+        return "it needs per-item scores"
+    if not panel.present.all():
+        return "the models do not have the same items"
+    if panel.has_unequal_variants:
+        return "the models do not have the same variants"
+    if panel.seed_variance is not None:
+        return "it leaves out the variation between seeds"
+    weights = panel.sum_clusters(panel.weights)
+    if (weights.sum(axis=1) ** 2 / np.vecdot(weights, weights)).min() < LEAST_UNITS_FOR_MAX_T:
+        return f"it needs the equivalent of {LEAST_UNITS_FOR_MAX_T} independent items"
+    return None
+
+
+def max_t_p_values(
+    panel: Panel,
+    a: Indices,
+    b: Indices,
+    p_values: Floats,
+    options: StudyOptions,
+    baseline: int | None,
+) -> Floats:
+    """Multiply each p-value by the factor that max-T puts on the large-sample t test's.
+
+    Exact tests are stricter than that t test when few items differ, and this keeps them so.
+    """
+    with quietly():
+        found = all_pairs(
+            panel.sum_clusters(panel.totals).T,
+            weights=panel.sum_clusters(panel.weights).T,
+            baseline=baseline,
+            n_resamples=options.n_resamples,
+            rng=options.seed,
+        )
+    factors = np.ones((len(panel.models),) * 2)
+    factors[found.a, found.b] = factors[found.b, found.a] = found.p_adjusted / found.p_value
+    order = np.argsort(p_values, kind="stable")
+    adjusted = np.empty_like(p_values)
+    adjusted[order] = np.maximum.accumulate((p_values * factors[a, b])[order])
+    return np.minimum(adjusted, adjust_p_values(p_values))

@@ -7,7 +7,7 @@ from scipy import special, stats
 from surescore._base.arrays import Floats, Indices, divide
 from surescore._panel import Panel
 from surescore._small_samples import (
-    Ratio,
+    Influence,
     Spread,
     allowing_for_unseen,
     margins_of_difference,
@@ -34,7 +34,7 @@ def estimate_gap(
         p_value = np.minimum(2 * np.minimum(*tails), 1)
         return [gap, gap - down, gap + up, p_value]
     first, second = (
-        Ratio.of(
+        Influence.of(
             *(panel.sum_clusters(grid[models] * mask) for grid in (panel.totals, panel.weights))
         )
         for mask in masks
@@ -60,7 +60,7 @@ def estimate_gap(
     )
     (low, high), p_value, scale = spread.interval(alpha), spread.p_value(), panel.scale[models]
     for mean, part, order in zip(means, parts, (1, -1), strict=True):
-        reach = scale.reach(mean)[::order] * ~scale.counts_outcomes
+        reach = scale.reach(mean)[::order] * ~scale.is_binary
         low, high = allowing_for_unseen(gap, low, high, reach, part.n_units, alpha)
         p_value = np.maximum(p_value, unseen_p_value(gap, reach, part.n_units))
     return [gap, low, high, p_value]

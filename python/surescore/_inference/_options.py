@@ -1,4 +1,4 @@
-"""The options that every study shares, checked once, and the intervals that follow from them."""
+"""The confidence level, number of resamples and seed that every study takes."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -14,7 +14,7 @@ from surescore.results import Estimate
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class StudyOptions:
     confidence_level: float
     n_resamples: int
     seed: int
@@ -28,7 +28,10 @@ class Options:
         resamples: tuple[int, int] = (2, 10**6),
         **own: Any,
     ) -> Self:
-        """Check a caller's options. `resamples` is the range of `n_resamples` that is allowed."""
+        """Check a caller's options.
+
+        `resamples` is the allowed range of `n_resamples`, and `own` has a subclass's fields.
+        """
         fewest, most = resamples
         return cls(
             confidence_level=fraction("confidence_level", confidence_level),
@@ -46,7 +49,7 @@ class Options:
         return float(special.ndtri((1 + self.confidence_level) / 2))
 
     def draws(self, sample: int = 0) -> Draws:
-        """Return the resamples of a data set. Each `sample` number has its own."""
+        """Say which resamples to draw. Different `sample` numbers give independent ones."""
         return Draws(self.seed, sample, 0, self.n_resamples)
 
     def interval(self, estimate: float, resampled: Floats) -> Estimate | None:

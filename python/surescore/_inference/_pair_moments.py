@@ -57,6 +57,6 @@ def moments_of_all_pairs(panel: Panel, a: Indices, b: Indices) -> tuple[dict[str
         "n_items": np.full(len(a), n),
         "flipped": least_p_values(n_unequal),
     }
-    if panel.scale.counts_outcomes.any():
+    if panel.scale.is_binary.any():
         sums["changed"] = squareform(pdist(panel.totals, "cityblock"))[a, b] / n
     return sums, np.flatnonzero(needs_flips | (second <= _LEAST_KEPT * own))

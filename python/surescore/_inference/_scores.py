@@ -10,7 +10,7 @@ from scipy import special
 from surescore._base.arrays import Floats, Indices, divide
 from surescore._panel import Panel, Scale
 from surescore._small_samples import (
-    Ratio,
+    Influence,
     Spread,
     allowing_for_unseen,
     share_interval,
@@ -43,13 +43,15 @@ class Scores:
         return np.argsort(-self.estimate if higher_is_better else self.estimate, kind="stable")
 
 
-def ratio_of(panel: Panel) -> Ratio:
-    return Ratio.of(panel.sum_clusters(panel.totals), panel.sum_clusters(panel.weights))
+def ratio_of(panel: Panel) -> Influence:
+    return Influence.of(panel.sum_clusters(panel.totals), panel.sum_clusters(panel.weights))
 
 
 def is_too_skewed(spread: Spread, scale: Scale) -> NDArray[np.bool_]:
     """Whether a tail is too long for so few units, and has no bound."""
-    is_open = ~scale.is_firm | np.isinf(np.where(spread.skewness > 0, scale.high, scale.low))
+    is_open = ~scale.has_known_bounds | np.isinf(
+        np.where(spread.skewness > 0, scale.high, scale.low)
+    )
     return np.asarray(is_open & spread.is_skewed)
 
 
@@ -64,7 +66,7 @@ def estimate_scores(panel: Panel, alpha: float) -> Scores:
         z * np.where(is_binomial, scale.span, 0) * np.sqrt(divide(share - share**2, n_items - 1))
     )
     if not is_binomial.all():
-        spread = Spread.of(ratio_of(panel)).of_outcomes(scale.counts_outcomes)
+        spread = Spread.of(ratio_of(panel)).of_binary_scores(scale.is_binary)
         is_risky = is_too_skewed(spread, scale)
         if panel.seed_variance is not None and panel.seed_df is not None:
             spread = spread.plus(panel.seed_variance, panel.seed_df)
@@ -93,18 +95,20 @@ def _jackknife_ends(panel: Panel, spread: Spread, alpha: float) -> tuple[Floats,
     shares = replace(spread * divide(1, span), estimate=_shares(estimate, scale))
     most = np.where(panel.is_two_valued, n_items, np.inf)
     lower, upper = floor + span * share_interval(shares, alpha, most)
-    low = np.where(scale.counts_outcomes, np.minimum(low, lower), low)
-    high = np.where(scale.counts_outcomes, np.maximum(high, upper), high)
+    low = np.where(scale.is_binary, np.minimum(low, lower), low)
+    high = np.where(scale.is_binary, np.maximum(high, upper), high)
     # No scores within the bounds vary more than passes and failures do.
     lower, upper = _wilson_ends(estimate, scale, spread.n_units, critical, alpha)
     is_capped = (
-        scale.is_bounded & ~scale.counts_outcomes & (spread.df > 0) & (panel.seed_variance is None)
+        scale.is_bounded & ~scale.is_binary & (spread.df > 0) & (panel.seed_variance is None)
     )
     low = np.where(is_capped, np.maximum(low, lower), low)
     high = np.where(is_capped, np.minimum(high, upper), high)
     n = rare_units(scale, spread, n_items)
     low, high = allowing_for_unseen(estimate, low, high, scale.reach(estimate), n, alpha)
-    is_cut = scale.is_firm | (spread.df > 0)  # A guess at the scale bounds no score by itself.
+    is_cut = scale.has_known_bounds | (
+        spread.df > 0
+    )  # A guess at the scale bounds no score by itself.
     low, high = np.where(is_cut, np.clip([low, high], scale.low, scale.high), [low, high])
     return low, high
 
@@ -127,9 +131,9 @@ def name_jackknife(panel: Panel, scale: Scale, score_interval: str) -> str:
     unit = "items" if panel.cluster_starts is None else "clusters"
     seeds = "" if panel.seed_variance is None else " and training seeds"
     name = f"skew-corrected jackknife t over {unit}{seeds}"
-    if scale.counts_outcomes.all():
+    if scale.is_binary.all():
         return f"{name}, at least as wide as {score_interval}'s"
-    if not scale.is_firm.any():
+    if not scale.has_known_bounds.any():
         return name
     inferred = "inferred " if panel.metric.bounds_inferred else ""
     return f"{name}, allowing for unseen scores at the {inferred}bounds"
@@ -141,7 +145,7 @@ def rare_units(scale: Scale, spread: Spread, n_items: Floats) -> Floats:
     For passes and failures that is every item: allowing for clusters that are wholly reversed
     would hide any difference of under five points on a benchmark of 60 subjects.
     """
-    return np.where(scale.counts_outcomes, n_items, spread.n_units)
+    return np.where(scale.is_binary, n_items, spread.n_units)
 
 
 def _published_scores(panel: Panel, alpha: float) -> Scores:

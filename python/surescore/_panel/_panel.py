@@ -31,7 +31,7 @@ class Panel:
         groups: Each item's group, or -1.
         seed_variance: For each model, what its training seeds add to the variance of its score.
         seed_df: The degrees of freedom of `seed_variance`.
-        counts_outcomes: For each model, whether every score was at one bound or the other, if the
+        is_binary: For each model, whether every score was at one bound or the other, if the
             grid cannot show it because it holds averages.
         rows: The rows of results behind the grid.
         row_cell: The flat place in the grid of each of those rows.
@@ -53,7 +53,7 @@ class Panel:
     groups: Indices | None = None
     seed_variance: Floats | None = None
     seed_df: Floats | None = None
-    counts_outcomes: NDArray[np.bool_] | None = None
+    is_binary: NDArray[np.bool_] | None = None
     rows: pa.Table = None
     row_cell: Any = None
     errors: Floats | None = None
@@ -100,7 +100,7 @@ class Panel:
 
     @cached_property
     def scale(self) -> Scale:
-        outcomes = self._is_at_bounds if self.counts_outcomes is None else self.counts_outcomes
+        outcomes = self._is_at_bounds if self.is_binary is None else self.is_binary
         return Scale.of(self.metric, outcomes)
 
     @cached_property
@@ -115,7 +115,7 @@ class Panel:
     @cached_property
     def is_two_valued(self) -> NDArray[np.bool_]:
         """For each model, whether every item's score is at one bound or the other."""
-        return np.asarray(self.scale.counts_outcomes & self._is_at_bounds)
+        return np.asarray(self.scale.is_binary & self._is_at_bounds)
 
     @cached_property
     def is_binomial(self) -> NDArray[np.bool_]:
@@ -181,7 +181,7 @@ class Panel:
             present=present,
             metric=metric,
             cluster_starts=self.cluster_starts,
-            counts_outcomes=np.broadcast_to(outcomes, len(values)),
+            is_binary=np.broadcast_to(outcomes, len(values)),
         )
 
     def select(self, models: Indices, items: NDArray[np.bool_]) -> "Panel":
@@ -197,7 +197,7 @@ class Panel:
             metric=self.metric,
             metric_name=self.metric_name,
             cluster_starts=starts,
-            counts_outcomes=self.scale.counts_outcomes[models],
+            is_binary=self.scale.is_binary[models],
         )
 
 

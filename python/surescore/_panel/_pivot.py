@@ -158,7 +158,7 @@ def _of_items(benchmark: Benchmark, seeds: bool) -> Panel:
         groups=label_items(table, "group", column[item], len(items))[0] if has_groups else None,
         seed_variance=variance,
         seed_df=df,
-        counts_outcomes=outcomes,
+        is_binary=outcomes,
         rows=table,
         row_cell=cell,
     )
@@ -264,7 +264,7 @@ def _note_repeats(
 def _note_scale(panel: Panel, notes: Notes) -> None:
     """Shares, and passes and failures, are too plain to be worth a warning."""
     guessed = panel.metric.bounds if panel.metric.bounds_inferred else None
-    if guessed and guessed[1] != 1 and not panel.scale.counts_outcomes.all():
+    if guessed and guessed[1] != 1 and not panel.scale.is_binary.all():
         notes.add(
             f"the scores look like a scale from {guessed[0]:g} to {guessed[1]:g}, so the intervals "
             "allow for unseen scores at its ends. To set it, pass bounds=(low, high) "

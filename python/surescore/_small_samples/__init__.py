@@ -3,7 +3,24 @@
 These are formulas on plain arrays. `bootstrap`, the studies, `race` and the audits all use them.
 """
 
-from surescore._small_samples._jackknife import Ratio, Spread, degrees_of_freedom, widening
+from surescore._small_samples._jackknife import (
+    LEAST_P_VALUE,
+    MOST_STRETCHES,
+    Influence,
+    Spread,
+    degrees_of_freedom,
+    log10_t_tail,
+    spread_of_series,
+    widening,
+)
+from surescore._small_samples._margins import (
+    allowing_for_unseen,
+    asymptotic_margin,
+    margins_of_difference,
+    margins_of_sum,
+    unseen_p_value,
+    unseen_share,
+)
 from surescore._small_samples._proportions import (
     difference_of_shares,
     mcnemar_p_value,
@@ -13,16 +30,11 @@ from surescore._small_samples._proportions import (
     tango_statistic,
     wilson_interval,
 )
-from surescore._small_samples._sequences import asymptotic_margin
-from surescore._small_samples._series import MOST_STRETCHES, spread_of_series
-from surescore._small_samples._sums import margins_of_difference, margins_of_sum
-from surescore._small_samples._tails import LEAST_P_VALUE, log10_t_tail
-from surescore._small_samples._unseen import allowing_for_unseen, unseen_p_value, unseen_share
 
 __all__ = [
     "LEAST_P_VALUE",
     "MOST_STRETCHES",
-    "Ratio",
+    "Influence",
     "Spread",
     "allowing_for_unseen",
     "asymptotic_margin",

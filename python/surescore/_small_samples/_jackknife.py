@@ -4,12 +4,13 @@ Everything is in closed form, with one estimate in each row and one independent 
 an item) in each column.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
+from scipy import fft, special
 
 from surescore._base.arrays import Floats, Integers, divide
 
@@ -26,7 +27,7 @@ _RISKY_SKEWNESS = 25**-0.5
 
 
 @dataclass(frozen=True)
-class Ratio:
+class Influence:
     """An estimate, each unit's share of the weight, and how far leaving it out lowers the estimate.
 
     `of` finds them for a ratio of sums. The units of any other statistic are taken to act alike.
@@ -38,7 +39,7 @@ class Ratio:
     df: Floats | None = None  # For a regression, whose units have no scores of their own.
 
     @classmethod
-    def of(cls, totals: Floats, weights: Floats) -> "Ratio":
+    def of(cls, totals: Floats, weights: Floats) -> "Influence":
         weight = weights.sum(axis=1, keepdims=True)
         estimate = totals.sum(axis=1, keepdims=True) / weight
         rest = weight - weights
@@ -46,15 +47,15 @@ class Ratio:
         return cls(estimate[:, 0], weights / weight, (totals - estimate * weights) / rest)
 
     @classmethod
-    def of_clusters(cls, scores: Floats, clusters: Integers, count: int = 0) -> "Ratio":
+    def of_clusters(cls, scores: Floats, clusters: Integers, count: int = 0) -> "Influence":
         """For one mean. The clusters are numbered from 0, and there are at least `count`."""
         sums = [np.bincount(clusters, values, count) for values in (scores, None)]
         return cls.of(*np.array(sums, float)[:, None])
 
-    def __sub__(self, other: "Ratio") -> "Ratio":
+    def __sub__(self, other: "Influence") -> "Influence":
         shares = np.maximum(self.shares, other.shares)
         shares /= shares.sum(axis=1, keepdims=True)
-        return Ratio(self.estimate - other.estimate, shares, self.influence - other.influence)
+        return Influence(self.estimate - other.estimate, shares, self.influence - other.influence)
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Spread:
     allowance: Floats | float = _SKEW_ALLOWANCE
 
     @classmethod
-    def of(cls, ratio: Ratio) -> "Spread":
+    def of(cls, ratio: Influence) -> "Spread":
         count = np.count_nonzero(ratio.shares, axis=1)
         n_units = 1 / np.vecdot(ratio.shares, ratio.shares)
         # Skewness is judged from the units' own scores, so one large cluster cannot mimic a tail.
@@ -98,7 +99,7 @@ class Spread:
         )
 
     @classmethod
-    def of_strata(cls, ratio: Ratio, offsets: Integers) -> "Spread":
+    def of_strata(cls, ratio: Influence, offsets: Integers) -> "Spread":
         """For units that were drawn within strata, which `offsets` divide.
 
         A unit that is alone in its stratum is compared with the whole, which overstates its noise.
@@ -134,8 +135,8 @@ class Spread:
         estimate, variance, df = (np.asarray(one, float) for one in (estimate, variance, df))
         return cls(estimate, variance, df, np.zeros_like(estimate), df + 1)
 
-    def of_outcomes(self, where: NDArray[np.bool_] | bool = True) -> "Spread":
-        """Say which estimates count passes and failures."""
+    def of_binary_scores(self, where: NDArray[np.bool_] | bool = True) -> "Spread":
+        """Mark the estimates that are means of passes and failures, which need less allowance."""
         return replace(self, allowance=np.where(where, _PASS_FAIL_ALLOWANCE, self.allowance))
 
     @property
@@ -227,3 +228,54 @@ def widening(alpha: float, n_units: Any, df: Any = None) -> Any:
     """
     t = special.stdtrit(np.maximum(n_units - 1 if df is None else df, 1), alpha / 2)
     return np.sqrt(divide(n_units, n_units - 1)) * t / special.ndtri(alpha / 2)
+
+
+MOST_STRETCHES = 64
+# More terms would narrow a 95% interval by 10% at most, and would miss slow drifts.
+_MOST_TERMS = 12
+_MOST_CORRELATION = 0.98
+
+
+def spread_of_series(estimate: Floats, influence: Floats) -> Spread:
+    """`influence` says how far leaving out each of some equal stretches lowers each estimate.
+
+    The slowest cosine waves in it are nearly independent, and each varies about as the estimate
+    does, so their mean square gives a t statistic (Lazarus, Lewis and Stock, 2021). A correlation
+    that lasts weakens all but the slowest. They are made up for that, as in an autoregression.
+    """
+    count = influence.shape[1]
+    errors = (influence - influence.mean(axis=1, keepdims=True)) * (count - 1) / count
+    waves = np.arange(1, max(min(count // 3, _MOST_TERMS), 1) + 1)
+    squares = count * fft.dct(errors, norm="ortho")[:, waves] ** 2
+    memory = _memory(errors)
+    if count >= MOST_STRETCHES // 2:  # Noise can hide a slow drift from close neighbours.
+        coarse = np.add.reduceat(errors, np.arange(count // 3) * count // (count // 3), axis=1)
+        memory = np.maximum(memory, 3 * _memory(coarse))
+    squares *= 1 + (2 * memory[:, None] * np.sin(np.pi * waves / (2 * count))) ** 2
+    is_used = (2 * memory[:, None] * waves <= count) | (waves == 1)
+    df = is_used.sum(axis=1)
+    spread = Spread.normal(estimate, (squares * is_used).sum(axis=1) / df, df)
+    skewness = divide((errors**3).sum(axis=1), np.vecdot(errors, errors) ** 1.5)
+    return replace(spread, skewness=skewness)
+
+
+def _memory(errors: Floats) -> Floats:
+    """About how many steps a correlation lasts, from that of neighbours less Kendall's bias."""
+    seen = divide(np.vecdot(errors[:, 1:], errors[:, :-1]), np.vecdot(errors, errors))
+    correlation = np.clip(seen + (1 + 3 * seen) / errors.shape[1], 0, _MOST_CORRELATION)
+    return np.asarray(np.sqrt(correlation) / (1 - correlation))
+
+
+LEAST_P_VALUE = 1e-300  # Tails underflow, and a p-value is never 0.
+
+
+def log10_t_tail(t: float, freedom: float) -> float:
+    """Return log10 P(T >= t), even where that probability underflows."""
+    if (tail := special.stdtr(freedom, -t)) > 1e-280:
+        return math.log10(tail)
+    # The tail is half an incomplete beta function, whose series is all but geometric out here.
+    a, log_x = freedom / 2, -math.log1p(t * t / freedom)
+    log_tail = (
+        a * log_x + 0.5 * math.log(-math.expm1(log_x)) - math.log(2 * a) - special.betaln(a, 0.5)
+    )
+    return float(log_tail - math.log1p(-math.exp(log_x) * (a + 0.5) / (a + 1))) / math.log(10)

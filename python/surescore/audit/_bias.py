@@ -6,7 +6,7 @@ import numpy as np
 
 from surescore._base.arrays import Floats, Indices, Integers
 from surescore._base.errors import InputError
-from surescore._small_samples import LEAST_P_VALUE, Ratio, Spread
+from surescore._small_samples import LEAST_P_VALUE, Influence, Spread
 from surescore.audit import _checks
 from surescore.audit._level import UNDEFINED, Level
 from surescore.audit._result import Audit, headline
@@ -168,12 +168,12 @@ def _over_clusters(independent: Spread, strata: list[_Stratum], clusters: Intege
     count = clusters.max() + 1
     (shares, influence), unseen = np.zeros((2, 1, count)), 0.0
     for weight, leanings, (low, high), pairs in strata:
-        ratio = Ratio.of_clusters(leanings, clusters[pairs], count)
+        ratio = Influence.of_clusters(leanings, clusters[pairs], count)
         shares += weight * ratio.shares
         influence += weight * ratio.influence
         # The assumed errors are now whole clusters.
         unseen += (weight * (high - low) * (ratio.shares**2).sum()) ** 2 / 2
-    found = Spread.of(Ratio(np.zeros(1), shares, influence))
+    found = Spread.of(Influence(np.zeros(1), shares, influence))
     variance = max(found.variance.item() + unseen, independent.variance.item())
     return Spread.normal(
         independent.estimate, variance, min(found.df.item(), independent.df.item())

@@ -6,14 +6,13 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from surescore._base.arrays import Floats, Integers
 from surescore._base.checks import Rng, fraction, seed_from, whole_number
 from surescore._base.errors import InputError
 from surescore._small_samples import (
     LEAST_P_VALUE,
-    Ratio,
+    Influence,
     Spread,
     log10_t_tail,
     margins_of_difference,
@@ -22,7 +21,7 @@ from surescore.audit import _checks
 from surescore.audit._level import Level
 from surescore.audit._resampler import Resampler
 from surescore.audit._result import Audit, headline, void_warning
-from surescore.audit._shuffled import correlation
+from surescore.audit._shuffled import fault_in_examples
 from surescore.results import Estimate
 
 
@@ -78,7 +77,7 @@ def exchangeability(
     shards = min(whole_number("shards", shards, low=2, high=10**9), len(examples) // 3)
     shuffles, seed = whole_number("shuffles", shuffles, low=1, high=10_000), seed_from(rng)
     generator, listed = np.random.default_rng(seed), list(examples)
-    fault = _fault_in_order(listed)
+    fault = fault_in_examples(listed)
     notes = [void_warning(fault)] if fault else []
     texts = [
         separator.join(listed[i] for i in (generator.permutation(shard) if number else shard))
@@ -115,24 +114,6 @@ def exchangeability(
         seed=seed,
         warnings=tuple(notes),
     )
-
-
-def _fault_in_order(examples: list[str]) -> str | None:
-    """Neighbours that resemble each other are likelier together, with no contamination."""
-    n, alarm = len(examples), 3.5
-    words = [set(text.lower().split()) for text in examples]
-
-    def likeness(step: int) -> Floats:
-        pairs = zip(words, words[step:] + words[:step], strict=True)
-        return np.array([len(a & b) / max(len(a | b), 1) for a, b in pairs])
-
-    excess = likeness(1) - likeness(n // 2)
-    grouped = excess.mean() * n**0.5 > alarm * excess.std()
-    by_text = np.unique(np.array(examples, object), return_inverse=True)[1]
-    for ranks in (stats.rankdata([len(text) for text in examples]), by_text.astype(float)):
-        grouped |= correlation(ranks[1:], ranks[:-1]) * n**0.5 > alarm
-    message = "The examples look sorted or grouped. A clean model then prefers their order too."
-    return message if grouped else None
 
 
 def min_k(
@@ -305,7 +286,7 @@ def holdout_gap(
 
 
 def _spread_of_mean(scores: Floats, units: Integers) -> Spread:
-    return Spread.of(Ratio.of_clusters(scores, units))
+    return Spread.of(Influence.of_clusters(scores, units))
 
 
 def _difference(a: Estimate, b: Estimate) -> Estimate:

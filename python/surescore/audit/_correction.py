@@ -11,7 +11,7 @@ from surescore._base.errors import InputError
 from surescore._inference import group_members
 from surescore._small_samples import (
     LEAST_P_VALUE,
-    Ratio,
+    Influence,
     Spread,
     degrees_of_freedom,
     share_interval,
@@ -136,11 +136,11 @@ def _correct(
     # Uneven clusters count for fewer, among the labelled rows and among all of them.
     estimate, labelled = trust * unseen.mean() + residuals.mean(), np.bincount(unit[known])
     shares = np.bincount(unit) / len(unit)
-    whole = Spread.of(Ratio(np.array([estimate]), shares[None], (summed / (1 - shares))[None]))
+    whole = Spread.of(Influence(np.array([estimate]), shares[None], (summed / (1 - shares))[None]))
     freedom = min(n_units - 2, whole.df.item(), degrees_of_freedom(labelled[None] / n).item())
     variance = max(variance, whole.variance.item())
     spread = replace(whole, variance=np.array([variance]), df=np.array([freedom]))
-    score = level.interval(spread.of_outcomes(bool(is_binary)))
+    score = level.interval(spread.of_binary_scores(bool(is_binary)))
     if is_binary:
         low, high = share_interval(spread, level.alpha, len(judged))[:, 0]
         ends = np.clip([score.estimate, min(score.low, low), max(score.high, high)], 0, 1)

@@ -5,7 +5,7 @@ from typing import Any
 from surescore._base.checks import Rng
 from surescore._base.errors import quietly
 from surescore._base.notes import Notes
-from surescore._inference import Options
+from surescore._inference import StudyOptions
 from surescore.audit._level import Level
 from surescore.resampling import bootstrap, permutation_test
 from surescore.results import Estimate
@@ -15,7 +15,7 @@ class Resampler:
     """Runs an audit's resampling under one seed, and gathers its warnings."""
 
     def __init__(self, level: Level, n_resamples: int, rng: Rng) -> None:
-        options = Options.checked(level.confidence, n_resamples, rng, resamples=(1, 10**9))
+        options = StudyOptions.checked(level.confidence, n_resamples, rng, resamples=(1, 10**9))
         self.n_resamples, self.seed, self.notes = options.n_resamples, options.seed, Notes()
         self.level, self.n_drawn = level, 0
 

@@ -1,4 +1,4 @@
-"""Checks that a transcript looks shuffled. They can only find fault, never prove it sound."""
+"""Checks that a transcript or a benchmark looks shuffled. They can only find fault."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ def fault_in_scores(scores: Floats, order: Floats, reference: Floats | None) -> 
     n, position = len(order), stats.rankdata(order)
     if (
         reference is not None
-        and abs(correlation(stats.rankdata(reference), position)) * n**0.5 > _ALARM
+        and abs(_correlation(stats.rankdata(reference), position)) * n**0.5 > _ALARM
     ):
         return VOID + "the reference model's scores follow it too."
     if n < 30:
@@ -28,7 +28,7 @@ def fault_in_scores(scores: Floats, order: Floats, reference: Floats | None) -> 
     in_order = np.lexsort((np.random.default_rng(0).random(n), order))
     ranks, place = stats.rankdata(scores)[in_order], np.linspace(-1, 1, n)
     residuals = ranks - np.polynomial.Legendre.fit(place, ranks, 5)(place)
-    if residuals.std() > 1e-6 * n and correlation(residuals[1:], residuals[:-1]) * n**0.5 > _ALARM:
+    if residuals.std() > 1e-6 * n and _correlation(residuals[1:], residuals[:-1]) * n**0.5 > _ALARM:
         return VOID + "examples that are neighbours in it have similar scores."
     return None
 
@@ -54,7 +54,25 @@ def fault_in_tokens(tokens: NDArray[Any]) -> str | None:
     return None
 
 
-def correlation(x: Floats, y: Floats) -> float:
+def fault_in_examples(examples: list[str]) -> str | None:
+    """Neighbours that resemble each other are likelier together, with no contamination."""
+    n = len(examples)
+    words = [set(text.lower().split()) for text in examples]
+
+    def likeness(step: int) -> Floats:
+        pairs = zip(words, words[step:] + words[:step], strict=True)
+        return np.array([len(a & b) / max(len(a | b), 1) for a, b in pairs])
+
+    excess = likeness(1) - likeness(n // 2)
+    grouped = excess.mean() * n**0.5 > _ALARM * excess.std()
+    by_text = np.unique(np.array(examples, object), return_inverse=True)[1]
+    for ranks in (stats.rankdata([len(text) for text in examples]), by_text.astype(float)):
+        grouped |= _correlation(ranks[1:], ranks[:-1]) * n**0.5 > _ALARM
+    message = "The examples look sorted or grouped. A clean model then prefers their order too."
+    return message if grouped else None
+
+
+def _correlation(x: Floats, y: Floats) -> float:
     """Return Pearson's correlation, or 0 if either is constant."""
     x, y = x - x.mean(), y - y.mean()
     scale = np.sqrt((x @ x) * (y @ y))

@@ -51,7 +51,7 @@ def estimate_attempts(
         estimates = {}
         for name, values in measures.items():
             totals = sum_by(cell, np.where(n >= k, values, 0), counts.size).reshape(counts.shape)
-            own_scale = (panel.metric, panel.scale.counts_outcomes[rows])
+            own_scale = (panel.metric, panel.scale.is_binary[rows])
             scale = (Metric(bounds=(0, 1)), True) if is_pass_fail else own_scale
             grid = panel.of_values(divide(totals, counts)[rows], counts[rows] > 0, *scale)
             estimates[name] = estimate_scores(grid, options.alpha)

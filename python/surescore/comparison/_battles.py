@@ -91,7 +91,7 @@ def _panel(wins: Floats, games: Floats) -> Panel:
         weights=games,
         present=games > 0,
         metric=Metric(bounds=(0, 1)),
-        counts_outcomes=~np.any(wins % 0.5, axis=1),
+        is_binary=~np.any(wins % 0.5, axis=1),
     )
 
 

@@ -132,7 +132,9 @@ def _note_intervals(panel: Panel, scores: Scores, ranking: Indices, notes: Notes
     if flat := names(np.isclose(scores.low, scores.high, 1e-14, 0)):
         notes.add(no_width(flat))
     scale = panel.scale
-    if panel.metric.bounds is None and (cut := names(~scale.is_firm & (scores.high == scale.high))):
+    if panel.metric.bounds is None and (
+        cut := names(~scale.has_known_bounds & (scores.high == scale.high))
+    ):
         notes.add(f"the interval of {cut} ends at what looks like the full mark")
     if risky := names(np.broadcast_to(scores.is_risky, len(ranking))):
         notes.add(too_skewed(f"the scores of {risky}"))

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 from typing import Literal
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from surescore._base.checks import Bounds, Rng, choice, whole_number
 from surescore._base.errors import InputError
@@ -18,6 +20,7 @@ from surescore._panel import (
     counted_twice,
     encode,
     formats_of,
+    has_values,
     on_common_variants,
     pivot,
     regrouped,
@@ -25,7 +28,6 @@ from surescore._panel import (
 )
 from surescore.comparison._battles import compare_battles
 from surescore.comparison._benchmark import compare_panel, in_range
-from surescore.comparison._choosing import with_metrics_first
 from surescore.comparison._comparison import Comparison
 from surescore.comparison._gate import attempted_battles, attempted_items
 from surescore.comparison._judging import verdict_on
@@ -231,3 +233,33 @@ def _compare_results(
     if repeated and len(parts) > 1:
         notes.about("overall").add(f"left out {listed(sorted(repeated))}, to count each item once")
     return benchmarks, parts, across
+
+
+def with_metrics_first(results: Results, metrics: Mapping[str, str], notes: Notes) -> Results:
+    """Put each benchmark's chosen metric ahead of its others, which is where a study looks."""
+    table = results.to_arrow()
+    if unknown := [name for name in metrics.values() if name not in results.metrics]:
+        raise InputError(
+            f"there is no metric {unknown[0]!r}; found {listed(list(results.metrics))}"
+        )
+    labels = pa.repeat("", len(table))
+    labels = table["benchmark"].fill_null("") if has_values(table, "benchmark") else labels
+    names = labels.unique().to_pylist()
+    if unknown := [repr(name) for name in metrics if name not in (*names, EVERY)]:
+        raise InputError(f"metric has {listed(unknown)}, which is not among {listed(names)}")
+    if not has_values(table, "metric"):
+        return results
+    benchmark = np.asarray(pc.index_in(labels, labels.unique()))
+    chosen = pa.array([metrics.get(name, metrics.get(EVERY)) for name in names], pa.string())
+    is_chosen = np.asarray(pc.equal(table["metric"], chosen.take(benchmark)).fill_null(False))
+    lacking = [names[at] for at in np.flatnonzero(np.bincount(benchmark, is_chosen) == 0).tolist()]
+    if asked := [name for name in lacking if name in metrics]:
+        raise InputError(f"{asked[0]} has no metric {metrics[asked[0]]!r}")
+    if lacking and EVERY in metrics:
+        notes.add(f"no metric {metrics[EVERY]!r} on {listed(lacking)}, so each one's first is used")
+    return _like(results, table.take(np.lexsort((~is_chosen, benchmark))))
+
+
+def _like(results: Results, table: pa.Table) -> Results:
+    table = table.replace_schema_metadata()
+    return Results(table, metrics=results.metrics, provenance=results.provenance)

@@ -160,8 +160,8 @@ class Comparison(Study):
     def _pair_of(self, check: Check) -> PairDifference | Check:
         own = [one for one in self.benchmarks if one.benchmark == check.benchmark]
         pairs = (pair for one in own or filter(None, [self.overall]) for pair in one.pairs)
-        wanted = (check.model, check.estimate, None)
-        return next((x for x in pairs if (x.a, x.estimate, check.limit) == wanted), check)
+        key = (check.model, check.estimate, None)
+        return next((x for x in pairs if (x.a, x.estimate, check.limit) == key), check)
 
     def __repr__(self) -> str:
         lines = [f"Comparison with {100 * self.confidence_level:g}% intervals"]

@@ -10,7 +10,7 @@ from surescore._base.errors import InputError
 from surescore._base.notes import Notes, counted
 from surescore._inference import Scores, estimate_scores, normal_draws, resample_ratios
 from surescore._panel import Panel, numbers, sum_by
-from surescore._small_samples import Ratio, Spread
+from surescore._small_samples import Influence, Spread
 from surescore.comparison._breakdowns import Cost
 from surescore.comparison._options import CompareOptions
 from surescore.comparison._systems import Systems
@@ -76,7 +76,7 @@ def _of_items(panel: Panel, cost: Floats, options: CompareOptions) -> _Priced:
     spent, earned = divide(spent, counts)[rows], divide(earned, counts)[rows]
     priced = (counts[rows] > 0).astype(float)
     spent, earned, priced = map(panel.sum_clusters, (spent, earned, priced))
-    spread = Spread.of(Ratio.of(spent, priced))
+    spread = Spread.of(Influence.of(spent, priced))
     low, high = spread.interval(options.alpha)
     per_solved = None
     if panel.metric.ceiling is not None and panel.metric.higher_is_better:
@@ -114,10 +114,10 @@ def _of_totals(
 
 def _per_solved(spent: Floats, solved: Floats, priced: Floats, alpha: float) -> Scores:
     """Total cost over items solved, with a t interval on the log scale."""
-    cost, rate = Ratio.of(spent, priced), Ratio.of(solved, priced)
+    cost, rate = Influence.of(spent, priced), Influence.of(solved, priced)
     influence = divide(cost.influence, cost.estimate[:, None])
     influence -= divide(rate.influence, rate.estimate[:, None])
-    spread = Spread.of(Ratio(cost.estimate, cost.shares, influence))
+    spread = Spread.of(Influence(cost.estimate, cost.shares, influence))
     factor = np.exp(np.minimum(spread.critical(alpha) * np.sqrt(spread.variance), 100))
     estimate = np.where(rate.estimate > 0, divide(cost.estimate, rate.estimate), np.inf)
     is_bounded = (rate.estimate > 0) & (spread.df > 0)

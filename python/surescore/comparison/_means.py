@@ -58,7 +58,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Mean:
+class BenchmarkMean:
     """A weighted mean of benchmarks that all of the `models` have."""
 
     parts: Sequence[Part]

@@ -8,14 +8,14 @@ from typing import Self
 from surescore._base.checks import check_range, choice
 from surescore._base.errors import InputError
 from surescore._base.notes import Notes
-from surescore._inference import Options
+from surescore._inference import StudyOptions
 
 _MOST_DRAWN_SCORES, _LEAST_DRAWS = 2**23, 999
 EVERY = "*"  # As a key, it stands for the benchmarks that are not named.
 
 
 @dataclass(frozen=True, kw_only=True)
-class CompareOptions(Options):
+class CompareOptions(StudyOptions):
     baseline: str | None
     adjustment: str
     margin: float | None  # On the benchmark at hand.

@@ -12,7 +12,7 @@ from scipy import stats
 from surescore._base.arrays import Floats, Indices
 from surescore._base.notes import Notes, listed
 from surescore._inference import Scores, mirrored_interval
-from surescore.comparison._means import Mean, Part
+from surescore.comparison._means import BenchmarkMean, Part
 from surescore.comparison._options import CompareOptions
 from surescore.comparison._pairs import find_leaders
 from surescore.comparison._result import (
@@ -100,7 +100,7 @@ def _share_of_clear_wins(parts: Sequence[Part], models: Sequence[str], alpha: fl
         panel, places = one.panel, one.places(models)
         covariance = np.atleast_2d(np.cov([one.sampling.errors[name] for name in models]))
         # Passes that never vary in a small sample can still fail, so one more item is in doubt.
-        step = np.where(panel.scale.counts_outcomes, panel.scale.span, 0)[places]
+        step = np.where(panel.scale.is_binary, panel.scale.span, 0)[places]
         variance = np.diag(covariance) + (step / panel.present.sum(axis=1).clip(1)[places]) ** 2
         error = np.sqrt(np.maximum(variance + variance[:, None] - 2 * covariance, 0))
         scores = panel.sign * one.sampling.scores.estimate[places]
@@ -153,12 +153,12 @@ def in_one_unit(parts: Sequence[Part]) -> list[list[Part]]:
     return sorted(groups.values(), key=len, reverse=True)
 
 
-def mean_of(parts: Sequence[Part], options: CompareOptions, notes: Notes) -> Mean | None:
+def mean_of(parts: Sequence[Part], options: CompareOptions, notes: Notes) -> BenchmarkMean | None:
     parts, models = _complete(parts, notes)
     sizes = np.array([one.result.n_items if options.average == "items" else 1 for one in parts])
     if models and not sizes.all():
         notes.add("left out: some benchmarks do not say how many items they have")
-    return Mean(parts, models, sizes / sizes.sum()) if models and sizes.all() else None
+    return BenchmarkMean(parts, models, sizes / sizes.sum()) if models and sizes.all() else None
 
 
 def _complete(parts: Sequence[Part], notes: Notes) -> tuple[Sequence[Part], list[str]]:

@@ -108,7 +108,7 @@ class Systems:
             totals=totals,
             weights=weights,
             present=weights > 0,
-            counts_outcomes=self.whole.scale.counts_outcomes[np.column_stack([a, b]).ravel()],
+            is_binary=self.whole.scale.is_binary[np.column_stack([a, b]).ravel()],
             seed_variance=variance,
             seed_df=df,
         )

@@ -59,8 +59,8 @@ def _spread(
         best = np.where(panel.present[rows], sign * panel.totals[rows], -np.inf).max(axis=0)
         ceiling = sign * float(best[np.isfinite(best)].mean())
     if (shared := (panel.weights[rows] > 0).all(axis=0)).sum() > 1:
-        wanted = [options.baseline_variant] if options.baseline_variant else _USUAL_BASELINES
-        baseline = next((name for name in wanted if name in own), None)
+        candidates = [options.baseline_variant] if options.baseline_variant else _USUAL_BASELINES
+        baseline = next((name for name in candidates if name in own), None)
         # The last row is the baseline.
         order = [own[name] for name in names if name != baseline]
         part = panel.select(np.array([*order, own[baseline] if baseline else order[0]]), shared)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from surescore._base.arrays import Floats, Integers
 from surescore._base.errors import InputError
 from surescore._base.notes import Notes, counted, listed
-from surescore._inference import BattleCells, Options
+from surescore._inference import BattleCells, StudyOptions
 from surescore._panel import encode, has_values, judged_battles, numbers, sum_by
 from surescore.ranking._standings import Ratings, check_size, widening_for
 from surescore.ranking._strengths import Outcomes, fit_strengths
@@ -24,7 +24,7 @@ def bradley_terry(
     battles: Battles,
     covariates: Sequence[str],
     cluster_by: str | None,
-    options: Options,
+    options: StudyOptions,
     workers: Workers | None,
     notes: Notes,
 ) -> Ratings:

@@ -14,7 +14,7 @@ from scipy import special
 from surescore._base.arrays import Floats, Integers
 from surescore._base.errors import InputError
 from surescore._base.notes import Notes, listed
-from surescore._inference import Arrays, Draws, Options, kernels, spread
+from surescore._inference import Arrays, Draws, StudyOptions, kernels, spread
 from surescore._panel import Panel, mixed_scales
 from surescore.ranking._items import Items, pool, require_connected
 from surescore.ranking._result import ItemParameters
@@ -54,7 +54,7 @@ class _Responses:
 
 
 def irt(
-    panels: Sequence[Panel], options: Options, workers: Workers | None, notes: Notes
+    panels: Sequence[Panel], options: StudyOptions, workers: Workers | None, notes: Notes
 ) -> Ratings:
     items = pool(panels, [_shares(panel) for panel in panels], options)
     mixed_scales({panel.benchmark: panel.metric.full_mark for panel in panels}, notes)

@@ -10,7 +10,7 @@ from scipy import sparse
 from surescore._base.arrays import Floats, Integers
 from surescore._base.errors import InputError
 from surescore._base.notes import listed
-from surescore._inference import Options
+from surescore._inference import StudyOptions
 from surescore._panel import MAX_CELLS, Panel
 from surescore.ranking._standings import check_size
 
@@ -31,7 +31,7 @@ class Items:
         return int(self.strata[-1])
 
 
-def pool(panels: Sequence[Panel], scores: Sequence[Floats], options: Options) -> Items:
+def pool(panels: Sequence[Panel], scores: Sequence[Floats], options: StudyOptions) -> Items:
     """Items are drawn within their benchmark, unless some benchmark has nothing to draw."""
     models = sorted(set().union(*(panel.models for panel in panels)))
     offsets = np.cumsum([0, *(panel.n_units for panel in panels)])

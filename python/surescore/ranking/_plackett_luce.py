@@ -6,7 +6,7 @@ import numpy as np
 
 from surescore._base.errors import InputError
 from surescore._base.notes import Notes
-from surescore._inference import Contests, Options
+from surescore._inference import Contests, StudyOptions
 from surescore._panel import Panel
 from surescore.ranking._items import pool
 from surescore.ranking._standings import Ratings
@@ -15,7 +15,7 @@ from surescore.resampling import Workers
 
 
 def plackett_luce(
-    panels: Sequence[Panel], options: Options, workers: Workers | None, notes: Notes
+    panels: Sequence[Panel], options: StudyOptions, workers: Workers | None, notes: Notes
 ) -> Ratings:
     items = pool(panels, [panel.sign * panel.item_scores() for panel in panels], options)
     is_split = np.fmax.reduce(items.scores, axis=1) > np.fmin.reduce(items.scores, axis=1)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from surescore._base.checks import Bounds, Rng, choice, whole_number
 from surescore._base.errors import InputError
 from surescore._base.notes import Notes, listed
-from surescore._inference import Options, check_workers
+from surescore._inference import StudyOptions, check_workers
 from surescore._panel import Benchmark, Panel, benchmarks_of, counted_twice, formats_of, pivot
 from surescore.ranking._bradley_terry import bradley_terry
 from surescore.ranking._irt import irt
@@ -83,7 +83,7 @@ def rank(
     >>> [(row.model, round(row.estimate)) for row in ranking.models]
     [('x', 1095), ('y', 905)]
     """
-    options = Options.checked(confidence_level, n_resamples, rng)
+    options = StudyOptions.checked(confidence_level, n_resamples, rng)
     check_workers(workers)
     n_tournaments = whole_number("n_tournaments", n_tournaments, low=1, high=_MOST_TOURNAMENTS)
     if method is not None:

@@ -8,7 +8,7 @@ import numpy as np
 from surescore._base.arrays import Floats, Integers
 from surescore._base.errors import InputError
 from surescore._base.notes import Notes, counted, listed, no_width
-from surescore._inference import Options, check_result_size, percentiles
+from surescore._inference import StudyOptions, check_result_size, percentiles
 from surescore._small_samples import degrees_of_freedom, widening
 from surescore.ranking._result import ItemParameters, RankedModel
 from surescore.results import Estimate
@@ -47,7 +47,7 @@ class Ratings:
     simulation_error: float | None = None
 
 
-def check_size(n_models: int, n_units: int, unit: str, options: Options) -> None:
+def check_size(n_models: int, n_units: int, unit: str, options: StudyOptions) -> None:
     if not 2 <= n_models <= MOST_MODELS:
         raise InputError(f"a ranking needs from 2 to {MOST_MODELS:,} models, not {n_models:,}")
     if n_units < 2:
@@ -63,7 +63,7 @@ def widening_for(alpha: float, n_units: int, sizes: Integers | None) -> float:
     return float(widening(alpha, 1 / (shares @ shares), degrees_of_freedom(shares[None])[0]))
 
 
-def standings(found: Ratings, options: Options, notes: Notes) -> tuple[RankedModel, ...]:
+def standings(found: Ratings, options: StudyOptions, notes: Notes) -> tuple[RankedModel, ...]:
     if found.n_units < _FEW_UNITS:
         notes.add(f"the intervals rest on {counted(found.n_units, found.unit)}, so are rough")
     estimate = found.estimate
@@ -109,7 +109,7 @@ def standings(found: Ratings, options: Options, notes: Notes) -> tuple[RankedMod
 
 
 def _ranks(
-    estimate: Floats, deviations: Floats, noise: float, options: Options
+    estimate: Floats, deviations: Floats, noise: float, options: StudyOptions
 ) -> Iterator[tuple[int, int, int]]:
     """Count the models that are clearly better and clearly worse, with all of one model's
     differences bounded at once (Mogstad, Romano, Shaikh and Wilhelm, 2024)."""

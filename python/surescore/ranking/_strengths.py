@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from surescore._base.arrays import Floats, Integers
 from surescore._base.errors import InputError
 from surescore._base.notes import Notes, listed
-from surescore._inference import BattleCells, Contests, Options, Start, kernels, spread
+from surescore._inference import BattleCells, Contests, Start, StudyOptions, kernels, spread
 from surescore.resampling import Workers
 
 # Chatbot Arena's penalty for style control, 0.25 (|r|^2 + |g|^2), with r in powers of ten.
@@ -42,7 +42,7 @@ class Strengths:
 
 
 def fit_strengths(
-    outcomes: Outcomes, options: Options, workers: Workers | None, notes: Notes
+    outcomes: Outcomes, options: StudyOptions, workers: Workers | None, notes: Notes
 ) -> Strengths:
     size, extra = len(outcomes.models), outcomes.n_covariates
     group, is_loose, unbounded = _inspect(outcomes.wins, outcomes.models, notes)

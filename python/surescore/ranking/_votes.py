@@ -11,7 +11,7 @@ from surescore._base.notes import Notes, listed
 from surescore._inference import (
     Arrays,
     Draws,
-    Options,
+    StudyOptions,
     batch_size,
     kernels,
     resample_means,
@@ -72,7 +72,7 @@ class _Sampler:
 def votes(
     panels: Sequence[Panel],
     method: str,
-    options: Options,
+    options: StudyOptions,
     workers: Workers | None,
     notes: Notes,
 ) -> Ratings:
@@ -103,7 +103,7 @@ def votes(
 def swiss(
     panels: Sequence[Panel],
     n_tournaments: int,
-    options: Options,
+    options: StudyOptions,
     workers: Workers | None,
     notes: Notes,
 ) -> Ratings:
@@ -136,7 +136,7 @@ def swiss(
 
 
 def _sampler(
-    panels: Sequence[Panel], kept: Sequence[int], options: Options, notes: Notes
+    panels: Sequence[Panel], kept: Sequence[int], options: StudyOptions, notes: Notes
 ) -> _Sampler:
     sampler = _Sampler(panels, kept)
     unit, n_units = sampler.units()

@@ -1,7 +1,7 @@
 """Bootstrap intervals, permutation tests and multiple comparisons."""
 
-from surescore.resampling._adjust import adjust_p_values
 from surescore.resampling._bootstrap import bootstrap
+from surescore.resampling._p_values import adjust_p_values
 from surescore.resampling._pairs import AllPairsResult, all_pairs
 from surescore.resampling._permutation import permutation_test
 from surescore.resampling._results import BootstrapResult, ConfidenceInterval, PermutationTestResult

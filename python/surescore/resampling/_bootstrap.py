@@ -13,8 +13,8 @@ from surescore._base.errors import InputError
 from surescore.resampling import _blocks, _design, _intervals, _options
 from surescore.resampling._callables import CallableEstimator
 from surescore.resampling._draws import Draws
-from surescore.resampling._inputs import RAISE_UNLESS_HANDLED, Inputs
-from surescore.resampling._job import Job
+from surescore.resampling._inputs import RAISE_UNLESS_HANDLED, StatisticInputs
+from surescore.resampling._job import BootstrapJob
 from surescore.resampling._results import BootstrapResult, announce
 from surescore.resampling._statistics import LeastSquares, Statistic
 from surescore.resampling._summary import Description, quantile_levels, report
@@ -131,7 +131,7 @@ def bootstrap(
         rng = getattr(bootstrap_result, "seed", None)
     seed = seed_from(rng, random_state)
 
-    inputs = Inputs.of(data, statistic, axis, vectorized, batch)
+    inputs = StatisticInputs.of(data, statistic, axis, vectorized, batch)
     compiled, function = inputs.compiled, inputs.function
     paired = flag("paired", paired) or (compiled is not None and compiled.always_paired)
     block = len(inputs.given) if paired else inputs.block
@@ -165,12 +165,12 @@ def bootstrap(
         raise InputError("bootstrap_result holds no resamples, so n_resamples must be positive")
     levels = quantile_levels(method, confidence_level, alternative)
     keep = flag("keep_distribution", keep_distribution)
-    job = Job(compiled, bind, designs, method, levels, draws, workers, keep, earlier)
+    job = BootstrapJob(compiled, bind, designs, method, levels, draws, workers, keep, earlier)
     if compiled and compiled.by_column:
         tables = samples.columns()
-        spoiled = None if samples.spoiled is None else samples.spoiled.ravel()
+        has_nan = None if samples.has_nan is None else samples.has_nan.ravel()
         found = job.run_by_columns(
-            lambda part: [table[:, part] for table in tables], spoiled, tables[0].shape[1]
+            lambda part: [table[:, part] for table in tables], has_nan, tables[0].shape[1]
         )
     elif compiled:  # A regression, whose outcomes can go some at a time.
         tables = samples.columns()
@@ -185,7 +185,7 @@ def bootstrap(
         found = job.run_by_columns(lambda part: [one[part] for one in rows], None, len(rows[0]))
     else:
         found = job.run(samples.arrays, None, own)
-    if samples.spoiled is None and np.isnan(found.estimate).any():
+    if samples.has_nan is None and np.isnan(found.estimate).any():
         messages.append("The statistic is NaN on the data itself, so it has no interval.")
 
     def export(values: AnyArray) -> AnyArray:

@@ -52,7 +52,7 @@ def _check_bootstrap(device: Any) -> bool:
         trend = np.linspace(-1, 1, n) * np.sqrt(3 / n) * (len(strata) - 1)
         values = upload(np.column_stack([np.ones(n), *[trend] * 4]), device)
         few, many = (
-            _gpu.BootstrapSums(strata, columns)(_CHECKED_DRAWS).numpy(force=True)
+            _gpu.GpuBootstrapSums(strata, columns)(_CHECKED_DRAWS).numpy(force=True)
             for columns in (values[:, :2], values)
         )
         z = few[:, 1]  # The sum of the trend is standard normal.

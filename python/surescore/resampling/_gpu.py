@@ -30,7 +30,7 @@ def _in_batches(compute: Callable[[Draws], Tensor], draws: Draws, values_each: i
     return parts[0] if len(parts) == 1 else torch.cat(parts) if parts else compute(draws)
 
 
-class BootstrapSums:
+class GpuBootstrapSums:
     """The column sums of resampled rows of `values`. The draws do not depend on the columns."""
 
     def __init__(self, strata: Integers, values: Tensor) -> None:

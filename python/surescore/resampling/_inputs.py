@@ -19,7 +19,7 @@ RAISE_UNLESS_HANDLED: str = _Default("raise")
 
 
 @dataclass(frozen=True)
-class Inputs:
+class StatisticInputs:
     given: list[Any]
     axis: int
     compiled: Compiled | None
@@ -29,7 +29,7 @@ class Inputs:
     @classmethod
     def of(
         cls, data: Any, statistic: Any, axis: int, vectorized: bool | None, batch: int | None
-    ) -> "Inputs":
+    ) -> "StatisticInputs":
         if isinstance(data, np.ndarray) and data.ndim > 1 and needs_several_samples(statistic):
             data = tuple(data)  # As in SciPy.
         given = _samples.split(data, axis)
@@ -56,11 +56,11 @@ class Inputs:
 
         if self.compiled is not None or nan_policy is not RAISE_UNLESS_HANDLED:
             samples = prepared(nan_policy)
-            if samples.spoiled is not None and self.compiled and not self.compiled.by_column:
+            if samples.has_nan is not None and self.compiled and not self.compiled.by_column:
                 raise InputError(f"{self.compiled.name} takes nan_policy='raise' or 'omit'")
             return samples
         samples = prepared("propagate")
-        if samples.spoiled is None:
+        if samples.has_nan is None:
             return samples
         if np.isnan(self.function([array.copy() for array in samples.arrays])).any():
             return prepared("raise")

@@ -12,7 +12,7 @@ import numpy as np
 from surescore._base.arrays import Floats, Values, divide
 from surescore._small_samples import (
     MOST_STRETCHES,
-    Ratio,
+    Influence,
     Spread,
     difference_of_shares,
     margins_of_difference,
@@ -69,7 +69,7 @@ class Jackknife:
             return np.asarray(ends.clip(least, most))
         n_items, inner = len(self.data[0]), getattr(compiled, "statistic", compiled)
         if isinstance(inner, Mean):
-            outcomes = spread.of_outcomes()
+            outcomes = spread.of_binary_scores()
             ends = np.where(is_bounded, outcomes.interval(alpha), ends)
         if isinstance(compiled, CompiledDifference):
             changed = np.mean(self.data[0] != self.data[1], axis=0)
@@ -119,7 +119,9 @@ class Jackknife:
         known["skewness"] = known["skewness"].clip(-1, 1)
         return replace(spread, **known), unit
 
-    def _steadied(self, spread: Spread, resampled: Floats, factors: list[list[Ratio]]) -> Spread:
+    def _steadied(
+        self, spread: Spread, resampled: Floats, factors: list[list[Influence]]
+    ) -> Spread:
         """The jackknife of a rough statistic, such as a median, is mostly noise.
 
         So it may only choose between the least and the most that resamples could understate.
@@ -133,11 +135,11 @@ class Jackknife:
             df = np.minimum(df, max(n * (1 - self.lost ** (1 / n)) - 1, 1))
         return replace(spread, variance=variance, df=df)
 
-    def _factors(self, sample: int) -> list[Ratio]:
+    def _factors(self, sample: int) -> list[Influence]:
         """Return the influence of the units, and if they are crossed, of the levels and cells."""
         design = self.estimator.designs[sample]
 
-        def grouped(labels: Values) -> Ratio:
+        def grouped(labels: Values) -> Influence:
             designs = list(self.estimator.designs)
             designs[sample] = Design.of_clusters(labels)
             designs = [replace(one, scheme="multinomial", block_length=None) for one in designs]
@@ -162,7 +164,7 @@ def _of(compiled: Compiled, data: Sequence[Values], designs: Sequence[Design]) -
     return Jackknife(compiled, compiled.bind, data, compiled.bind(data, designs))
 
 
-def _influence(estimator: Estimator, sample: int) -> Ratio:
+def _influence(estimator: Estimator, sample: int) -> Influence:
     design = estimator.designs[sample]
     changes = np.concatenate([one.changes for one in estimator.jackknife(sample)]).T
     if (count := changes.shape[1]) < design.n_units:  # Groups of them, which are all alike.
@@ -175,10 +177,10 @@ def _influence(estimator: Estimator, sample: int) -> Ratio:
     # A total falls without any unit, and only how unequally counts. For a ratio this is zero.
     centre = np.vecdot(changes, 1 - shares) / (count - 1)
     df = estimator.degrees_of_freedom(np.where(np.isnan(centre[:, None]), 0, shares))
-    return Ratio(np.zeros(len(changes)), shares, centre[:, None] - changes, df)
+    return Influence(np.zeros(len(changes)), shares, centre[:, None] - changes, df)
 
 
-def _of_design(design: Design, factors: list[Ratio]) -> Spread:
+def _of_design(design: Design, factors: list[Influence]) -> Spread:
     units = factors[0]
     if design.block_length is not None:
         return spread_of_series(units.estimate, units.influence)
@@ -192,7 +194,7 @@ def _of_design(design: Design, factors: list[Ratio]) -> Spread:
     return few + many
 
 
-def _understatement(design: Design, factors: list[Ratio]) -> tuple[float, float]:
+def _understatement(design: Design, factors: list[Influence]) -> tuple[float, float]:
     """Return the least and the most by which the variance of a mean exceeds its resamples'."""
     sizes = np.diff(design.strata)
     if design.block_length is not None:

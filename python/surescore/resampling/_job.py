@@ -23,7 +23,7 @@ _LEAST_COLUMNS = 256
 
 
 @dataclass
-class Job:
+class BootstrapJob:
     compiled: Compiled | None
     bind: Bind
     designs: Sequence[Design]
@@ -38,7 +38,7 @@ class Job:
     def run_by_columns(
         self,
         columns: Callable[[slice], Sequence[Values]],
-        spoiled: Values | None,
+        has_nan: Values | None,
         count: int,
         each: int = 1,
     ) -> Intervals:
@@ -48,7 +48,7 @@ class Job:
         if each > 1:  # Every output has a term for each item, which the data itself does not hold.
             step = max(min(step, 4 * batch_size(self.designs[0].n_items)) // each, 1)
         if count <= step or self.earlier or is_gpu(self.designs[0].device):
-            return self.run(columns(slice(None)), spoiled)
+            return self.run(columns(slice(None)), has_nan)
         if self.keep:
             _options.check_result_size(size, each * count)
         self.designs = [replace(design, shared=True) for design in self.designs]
@@ -56,7 +56,7 @@ class Job:
         is_lost = np.zeros(size, bool)
         for start in range(0, count, step):
             part = slice(start, start + step)
-            *arrays, lost = self.run(columns(part), None if spoiled is None else spoiled[part])
+            *arrays, lost = self.run(columns(part), None if has_nan is None else has_nan[part])
             joined = joined or [
                 None if one is None else np.empty((each * count, *one.shape[1:]), one.dtype)
                 for one in arrays
@@ -72,13 +72,13 @@ class Job:
         return Intervals._make([*joined, is_lost])
 
     def run(
-        self, data: Sequence[Values], spoiled: Values | None, estimator: Estimator | None = None
+        self, data: Sequence[Values], has_nan: Values | None, estimator: Estimator | None = None
     ) -> Intervals:
-        """`spoiled` marks the outputs that are to be NaN."""
+        """`has_nan` marks the outputs that are to be NaN."""
         estimator = estimator or self.bind(data, self.designs)
         _options.check_result_size(self.draws.first + self.draws.size, len(estimator.estimate))
         acceleration = self._acceleration(estimator, data) if self.method == "BCa" else None
-        is_plain = not (self.workers or self.earlier) and spoiled is None
+        is_plain = not (self.workers or self.earlier) and has_nan is None
         if is_plain and isinstance(estimator, MeanEstimator) and estimator.summarises(self.draws):
             studentized = self.method == "studentized"
             found = estimator.summarise(
@@ -86,8 +86,8 @@ class Job:
             )
         else:
             found = self._resample(estimator, data, acceleration)
-        if spoiled is not None:
-            found.estimate[spoiled] = found.values[spoiled] = np.nan
+        if has_nan is not None:
+            found.estimate[has_nan] = found.values[has_nan] = np.nan
         read = find_intervals(found, self.method, self.levels, self.keep, self.designs[0].device)
         if self.method != "jackknife":
             return read

@@ -25,10 +25,10 @@ from surescore._base.records import Record
 from surescore._base.threads import get_num_threads
 from surescore._small_samples import degrees_of_freedom
 from surescore.resampling import _design, _options, _samples
-from surescore.resampling._adjust import adjust_p_values
 from surescore.resampling._design import Design
 from surescore.resampling._device import has_kernel, upload
 from surescore.resampling._draws import Draws, batch_size
+from surescore.resampling._p_values import adjust_p_values
 from surescore.resampling._results import announce
 from surescore.resampling._sums import BootstrapSums
 
@@ -159,7 +159,7 @@ def all_pairs(
     samples = _samples.prepare(given, axis=0, block=len(given), nan_policy=nan_policy)
     if len(samples.shape) != 1 or not 2 <= samples.shape[0] <= _MOST_MODELS:
         raise InputError(f"scores must be [items, models], with 2 to {_MOST_MODELS:,} models")
-    if samples.spoiled is not None:
+    if samples.has_nan is not None:
         raise InputError("all_pairs takes nan_policy='raise' or 'omit'")
     n_models = samples.shape[0]
     _options.check_result_size(n_resamples, n_models)

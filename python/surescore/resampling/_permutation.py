@@ -13,17 +13,16 @@ from surescore._base.caching import cached_property
 from surescore._base.checks import Rng, choice, flag, seed_from
 from surescore._base.errors import InputError
 from surescore.resampling import _options
-from surescore.resampling._adjust import adjust_p_values
 from surescore.resampling._arrangements import Arrangement, Pairings, Partitions, Residuals, Swaps
 from surescore.resampling._callables import Vectorized
 from surescore.resampling._draws import Draws
-from surescore.resampling._inputs import RAISE_UNLESS_HANDLED, Inputs
+from surescore.resampling._inputs import RAISE_UNLESS_HANDLED, StatisticInputs
 from surescore.resampling._nulls import Null, null_for
+from surescore.resampling._p_values import TailCounter, adjust_p_values
 from surescore.resampling._results import PermutationTestResult, announce
 from surescore.resampling._samples import Samples, split
 from surescore.resampling._spread import check_on_host
 from surescore.resampling._statistics import Compiled, LeastSquares, Statistic
-from surescore.resampling._tallies import Tally
 from surescore.resampling._wild import WildT
 from surescore.resampling._workers import Arrays, Workers, check_workers, spread
 
@@ -119,7 +118,7 @@ def permutation_test(
         if kind == "pairings":
             raise InputError("'t' compares means, so it takes no permutation_type='pairings'")
         statistic = "mean" if len(split(data, axis)) == 1 else "mean_difference"
-    inputs = Inputs.of(data, statistic, axis, vectorized, batch)
+    inputs = StatisticInputs.of(data, statistic, axis, vectorized, batch)
     compiled, function, block = inputs.compiled, inputs.function, inputs.block
     is_wild = kind == "independent" and isinstance(compiled, LeastSquares)
     if adjustment == "max-t" and not (is_t or is_wild):
@@ -170,9 +169,9 @@ def permutation_test(
         lost = count - counts[3].min(where=~np.isnan(null.observed), initial=count)
         # Counting the observed one keeps a Monte Carlo p-value valid (Phipson and Smyth, 2010).
         counts += not is_exact
-        p_values = test.tally.p_values(counts)
+        p_values = test.counter.p_values(counts)
         logs = np.log(p_values)
-        adjusted = test.tally.max_t_p_values(counts) if steps_down else None
+        adjusted = test.counter.max_t_p_values(counts) if steps_down else None
     if adjustment is not None and not steps_down:
         adjusted = adjust_p_values(p_values, method=adjustment)
 
@@ -192,7 +191,7 @@ def permutation_test(
         )
     if lost:
         messages.append(f"Arrangements left out because the statistic is NaN on them: {lost:,}.")
-    if samples.spoiled is None and np.isnan(null.observed).any():
+    if samples.has_nan is None and np.isnan(null.observed).any():
         messages.append("The statistic is NaN on the data itself, so it has no p-value.")
     announce(messages)
     return PermutationTestResult(
@@ -236,17 +235,17 @@ class _Test:
             null = null_for(
                 self.compiled, self.function, self.samples, self.arrangement, is_t=self.is_t
             )
-        self._spoil(null.observed)
+        self._propagate_nan(null.observed)
         return null
 
     @cached_property
-    def tally(self) -> Tally:
-        return Tally(self.null, self.alternative, steps_down=self.steps_down)
+    def counter(self) -> TailCounter:
+        return TailCounter(self.null, self.alternative, steps_down=self.steps_down)
 
     def run(
         self, draws: Draws, workers: Workers | None, is_exact: bool, keep: bool
     ) -> tuple[Integers, Floats | None]:
-        """Return the counts of `Tally`, and the null distribution if there is one."""
+        """Return the counts of `TailCounter`, and the null distribution if there is one."""
         test = self
         if workers is not None and not is_exact:
             check_on_host(self.samples.device)
@@ -255,12 +254,12 @@ class _Test:
             return spread(workers, _count, draws, test)["counts"].sum(axis=0), None
         _options.check_result_size(draws.size, len(self.null.observed))
         values = self.null.list_all() if is_exact else spread(workers, _sample, draws, test)["null"]
-        self._spoil(values)
-        return self.tally.count(values), values
+        self._propagate_nan(values)
+        return self.counter.count(values), values
 
-    def _spoil(self, values: Floats) -> None:
-        if self.compiled is not None and self.samples.spoiled is not None:
-            values[..., self.samples.spoiled.ravel()] = np.nan
+    def _propagate_nan(self, values: Floats) -> None:
+        if self.compiled is not None and self.samples.has_nan is not None:
+            values[..., self.samples.has_nan.ravel()] = np.nan
 
 
 def _sample(test: _Test, draws: Draws) -> Arrays:
@@ -268,10 +267,10 @@ def _sample(test: _Test, draws: Draws) -> Arrays:
 
 
 def _count(test: _Test, draws: Draws) -> Arrays:
-    return {"counts": test.tally.count_drawn(draws)[None]}
+    return {"counts": test.counter.count_drawn(draws)[None]}
 
 
-def _mixes_columns(inputs: Inputs, samples: Samples, null: Null) -> bool:
+def _mixes_columns(inputs: StatisticInputs, samples: Samples, null: Null) -> bool:
     """Say whether the samples look like the columns of two systems, given one after another."""
     arrays, half = samples.arrays, len(samples.arrays) // 2
     if inputs.function.is_difference or len(arrays) < 3:

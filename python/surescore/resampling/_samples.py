@@ -21,20 +21,20 @@ class Samples:
     template: AnyArray  # The first tensor among the samples, if any: results are of its kind.
     kept: list[NDArray[np.bool_] | None]  # For each sample, the items left after omitting NaN.
     warnings: list[str] = field(default_factory=list)
-    spoiled: NDArray[np.bool_] | None = None  # [*shape]: where NaN is to propagate.
+    has_nan: NDArray[np.bool_] | None = None  # [*shape]: where NaN is to propagate.
 
     @property
     def device(self) -> Any:
         return None if self.template is None else self.template.device
 
     def columns(self) -> list[Values]:
-        """Return each sample as ``[items, columns]``, with stand-ins in the spoiled columns."""
+        """Return each sample as ``[items, columns]``, with stand-ins in any column with NaN."""
         tables = [array.reshape(-1, array.shape[-1]).T for array in self.arrays]
-        if self.spoiled is None:
+        if self.has_nan is None:
             return tables
         stand_ins = [np.arange(len(table))[:, None] % 2 for table in tables]
-        spoiled = self.spoiled.ravel()
-        return [np.where(spoiled, *pair) for pair in zip(stand_ins, tables, strict=True)]
+        has_nan = self.has_nan.ravel()
+        return [np.where(has_nan, *pair) for pair in zip(stand_ins, tables, strict=True)]
 
     def export(self, values: AnyArray) -> AnyArray:
         if is_tensor(values):
@@ -163,9 +163,9 @@ def _apply_nan_policy(samples: Samples, policy: str, block: int) -> None:
             "pass nan_policy='omit' to leave those items out"
         )
     if policy == "propagate":
-        samples.spoiled = np.zeros(samples.shape, bool)
+        samples.has_nan = np.zeros(samples.shape, bool)
         for mask in missing:
-            samples.spoiled |= mask.any(axis=-1)
+            samples.has_nan |= mask.any(axis=-1)
         return
     kept: list[Any] = [~mask.reshape(-1, mask.shape[-1]).any(axis=0) for mask in missing]
     kept = [np.logical_and.reduce(kept[i - i % block :][:block]) for i in range(len(kept))]

@@ -48,7 +48,7 @@ class BootstrapSums:
             table = upload(values, design.device)
             if centre is not None:
                 table -= upload(centre, design.device)
-            self._on_gpu = _gpu.BootstrapSums(design.strata, table)
+            self._on_gpu = _gpu.GpuBootstrapSums(design.strata, table)
 
     def _merge_equal_rows(self, design: Design, limit: int) -> bool:
         """With few distinct rows, a resample is a binomial draw for each, whatever n is."""
@@ -99,7 +99,7 @@ class Subsets(NamedTuple):
     def count_extremes(
         self, columns: Integers, limits: Floats, side: int, draws: Draws
     ) -> Integers:
-        """Count as `Tally` does, for these columns in their order."""
+        """Count as `TailCounter` does, for these columns in their order."""
         values = self.values.take(columns, axis=1)
         values *= np.broadcast_to(self.factor, self.offset.shape)[columns]
         squares = None if self.squares is None else self.squares.take(columns, axis=1)

@@ -89,21 +89,21 @@ def is_within(scores: Floats, bounds: Bounds) -> bool:
     )
 
 
-def typed(name: str, column: pa.ChunkedArray, wanted: pa.DataType | None) -> pa.ChunkedArray:
-    if wanted is None:
+def typed(name: str, column: pa.ChunkedArray, dtype: pa.DataType | None) -> pa.ChunkedArray:
+    if dtype is None:
         return column
     try:
         if pa.types.is_dictionary(column.type):
             column = column.cast(column.type.value_type)
-        if pa.types.is_integer(column.type) and wanted == pa.float64():
-            column = column.cast(wanted, safe=False)
-        if wanted == pa.float64():
-            column = column.cast(wanted)
+        if pa.types.is_integer(column.type) and dtype == pa.float64():
+            column = column.cast(dtype, safe=False)
+        if dtype == pa.float64():
+            column = column.cast(dtype)
         if pa.types.is_floating(column.type):
             column = pc.if_else(pc.is_nan(column), None, column)
-        return column.cast(wanted)
+        return column.cast(dtype)
     except pa.ArrowException as error:
-        kind = {pa.string(): "text", pa.int64(): "whole numbers"}.get(wanted, "numbers")
+        kind = {pa.string(): "text", pa.int64(): "whole numbers"}.get(dtype, "numbers")
         raise InputError(f"column {name!r} must hold {kind}: {error}") from None
 
 

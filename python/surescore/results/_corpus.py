@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from surescore._base.arrays import Floats, divide
+from surescore._base.confusion import f1_by_class, macro_f1, matthews_correlation
 
 
 def _bleu(counts: Floats) -> Floats:
@@ -32,45 +33,25 @@ def _triples(counts: Floats) -> tuple[Floats, Floats, Floats]:
     return counts[..., 0::3], counts[..., 1::3], counts[..., 2::3]
 
 
-# For each class, the counts of the rest are the items predicted as it, labelled as it, and both.
-
-
-def _f1_by_class(counts: Floats) -> Floats:
-    predicted, labelled, both = _triples(counts)
-    return divide(2 * both, predicted + labelled)
-
-
-def _f1(counts: Floats) -> Floats:
-    return _f1_by_class(counts)[..., -1]
-
-
-def _macro_f1(counts: Floats) -> Floats:
-    predicted, labelled, _ = _triples(counts)
-    n_classes = (predicted + labelled > 0).sum(axis=-1).astype(float)
-    return divide(_f1_by_class(counts).sum(axis=-1), n_classes)
+def _classes(counts: Floats) -> tuple[Floats, Floats, Floats]:
+    """For each class, the counts are the items predicted as it, labelled as it, and both."""
+    predicted, labelled, right = _triples(counts)
+    return right, labelled, predicted
 
 
 def _weighted_f1(counts: Floats) -> Floats:
-    labelled = _triples(counts)[1]
-    return divide(np.vecdot(_f1_by_class(counts), labelled), labelled.sum(axis=-1))
-
-
-def _mcc(counts: Floats) -> Floats:
-    """Gorodkin's (2004) form, for any number of classes."""
-    predicted, labelled, both = _triples(counts)
-    n = labelled.sum(axis=-1)
-    spreads = (n**2 - np.vecdot(predicted, predicted)) * (n**2 - np.vecdot(labelled, labelled))
-    covariance = n * both.sum(axis=-1) - np.vecdot(predicted, labelled)
-    return divide(covariance, np.sqrt(np.maximum(spreads, 0)))
+    right, labelled, predicted = _classes(counts)
+    scores = f1_by_class(right, labelled, predicted)
+    return divide(np.vecdot(scores, labelled), labelled.sum(axis=-1))
 
 
 CORPUS_FUNCTIONS: dict[str, Callable[[Floats], Floats]] = {
     "bleu": _bleu,
     "chrf": _chrf,
-    "f1": _f1,
-    "macro_f1": _macro_f1,
+    "f1": lambda counts: f1_by_class(*_classes(counts))[..., -1],
+    "macro_f1": lambda counts: macro_f1(*_classes(counts)),
     "weighted_f1": _weighted_f1,
-    "mcc": _mcc,
+    "mcc": lambda counts: matthews_correlation(*_classes(counts)),
 }
 
 

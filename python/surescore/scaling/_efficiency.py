@@ -14,7 +14,7 @@ from surescore._base.checks import Rng
 from surescore._base.errors import InputError
 from surescore._base.notes import Notes
 from surescore._base.records import Record
-from surescore._inference import Options, check_result_size
+from surescore._inference import StudyOptions, check_result_size
 from surescore.results import Estimate, Study
 from surescore.scaling._catalogue import power_law
 from surescore.scaling._engine import FittedLaw
@@ -163,7 +163,7 @@ def efficiency(
     >>> round(found.speedups[0].speedup.estimate, 2)
     2.0
     """
-    options, notes = Options.checked(confidence_level, n_resamples, rng, RESAMPLES), Notes()
+    options, notes = StudyOptions.checked(confidence_level, n_resamples, rng, RESAMPLES), Notes()
     source, n_resamples = RunTable.of(table, "recipe", "tokens", "loss"), options.n_resamples
     check_result_size(n_resamples, 4 * source.n_rows)
     recipes = np.array([str(name) for name in source.labels("recipe")], object)

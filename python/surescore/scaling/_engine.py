@@ -14,7 +14,7 @@ from surescore._base.arrays import Floats
 from surescore._base.errors import InputError
 from surescore._base.notes import Notes
 from surescore._fitting import MOST_PARAMETERS, Solver
-from surescore._inference import Draws, Options, encode_labels, kernels
+from surescore._inference import Draws, StudyOptions, encode_labels, kernels
 from surescore.results import Estimate
 from surescore.scaling._law import LINKS, Law
 from surescore.scaling._table import Columns
@@ -37,7 +37,7 @@ class FittedLaw:
         *,
         runs: NDArray[Any] | None,
         fixed: Mapping[str, float],
-        options: Options,
+        options: StudyOptions,
     ) -> None:
         self.law, self.inputs, self.fixed, self.options = law, inputs, dict(fixed), options
         self.link, self.unlink = LINKS[law.residuals]

@@ -11,7 +11,7 @@ import numpy as np
 from surescore._base.arrays import Floats
 from surescore._base.checks import Rng, fraction, whole_number
 from surescore._base.errors import InputError
-from surescore._inference import Options
+from surescore._inference import StudyOptions
 from surescore.scaling._catalogue import LAWS
 from surescore.scaling._engine import FittedLaw
 from surescore.scaling._law import Law, equation
@@ -69,7 +69,7 @@ def fit(
         if law not in LAWS:
             raise InputError(f"unknown law {law!r}; the names are {', '.join(LAWS)}")
         law = LAWS[law]
-    options = Options.checked(confidence_level, n_resamples, rng, RESAMPLES)
+    options = StudyOptions.checked(confidence_level, n_resamples, rng, RESAMPLES)
     source = RunTable.of(table, *law.inputs, law.output)
     holdout, known = fraction("holdout", holdout, ends=True), one_row(fixed or {})
     output, trained = law._read_output(source), law._trained_on(source)

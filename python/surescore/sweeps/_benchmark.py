@@ -9,7 +9,7 @@ from scipy import special
 from surescore._base.arrays import Floats
 from surescore._inference import (
     Arrays,
-    Options,
+    StudyOptions,
     kernels,
     resampled_means,
     unit_sums,
@@ -28,7 +28,7 @@ _LEAST_FOR_HALVES = 4
 Statistics = dict[str, Estimate | None]
 
 
-def examine(options: Options, size: int | None, target: float, panel: Panel) -> Arrays:
+def examine(options: StudyOptions, size: int | None, target: float, panel: Panel) -> Arrays:
     """Return each statistic that the panel allows as its estimate, low and high."""
     arrays: Arrays = {}
     with np.errstate(all="ignore"):
@@ -50,7 +50,7 @@ def examine(options: Options, size: int | None, target: float, panel: Panel) -> 
     return arrays | {name: np.array(astuple(one)) for name, one in found.items() if one}
 
 
-def _from_items(panel: Panel, options: Options) -> Statistics:
+def _from_items(panel: Panel, options: StudyOptions) -> Statistics:
     means, size, n_units = panel.means, len(panel.models), panel.n_units
     # What each unit adds to the error of each mean.
     influence = np.ascontiguousarray(
@@ -80,7 +80,7 @@ def _from_items(panel: Panel, options: Options) -> Statistics:
     return found
 
 
-def _from_totals(panel: Panel, options: Options) -> Statistics:
+def _from_totals(panel: Panel, options: StudyOptions) -> Statistics:
     """Published errors stand in for items. They cannot pair models, so they tell fewer apart."""
     means, errors = panel.means, panel.errors
     if errors is None or not np.isfinite(errors).all() or len(means) < 2:
@@ -98,7 +98,7 @@ def _from_totals(panel: Panel, options: Options) -> Statistics:
 
 
 def _separability(
-    means: Floats, resampled: Floats, errors: Floats, options: Options
+    means: Floats, resampled: Floats, errors: Floats, options: StudyOptions
 ) -> Estimate | None:
     thresholds = options.z * errors + 1e-12 * np.abs(means).max()
     shares = kernels.count_pairs_apart(np.vstack([means, resampled]), thresholds) / len(errors)
@@ -106,7 +106,7 @@ def _separability(
     return options.interval(shares[0], (shares[1:] - shares[1:].mean() + shares[0]).clip(0, 1))
 
 
-def _saturation(panel: Panel, resampled: Floats, options: Options) -> Estimate | None:
+def _saturation(panel: Panel, resampled: Floats, options: StudyOptions) -> Estimate | None:
     """The best model's share of the full mark."""
     if (ceiling := panel.metric.full_mark) is None:
         return None
@@ -121,7 +121,7 @@ def _saturation(panel: Panel, resampled: Floats, options: Options) -> Estimate |
     is_close = shares[0] >= best[0] - 2 * np.quantile(luck.max(axis=1), level)
     lucky = float(np.quantile(luck[:, is_close].max(axis=1), level))
     low, high = min(found.low, found.estimate - lucky), found.high
-    if panel.n_units > 1 and (panel.scale.counts_outcomes.all() or best[0] in (0, 1)):
+    if panel.n_units > 1 and (panel.scale.is_binary.all() or best[0] in (0, 1)):
         alpha = options.alpha / np.array([np.count_nonzero(is_close), 1])
         n = np.array(float(panel.n_units if best[0] in (0, 1) else len(panel.items)))
         ends = [wilson_interval(best[0], n, -special.ndtri(one / 2), one) for one in alpha]
@@ -129,7 +129,7 @@ def _saturation(panel: Panel, resampled: Floats, options: Options) -> Estimate |
     return Estimate(found.estimate, float(max(low, 0)), float(min(high, 1)))
 
 
-def _reliability(panel: Panel, terms: Floats, options: Options) -> Estimate | None:
+def _reliability(panel: Panel, terms: Floats, options: StudyOptions) -> Estimate | None:
     """Spearman and Brown's step up from halves. A resample draws new halves and new models."""
     half = kernels.half_sums(terms, options.draws())
     x, y = resampled_means(panel, half).T, resampled_means(panel, terms.sum(axis=0) - half).T
@@ -183,7 +183,7 @@ def evenness(panel: Panel) -> Floats | None:
 _LEAST_MODELS = 8
 
 
-def examine_items(scores: Floats, options: Options) -> Arrays:
+def examine_items(scores: Floats, options: StudyOptions) -> Arrays:
     """`scores` is ``[models, items]``, with NaN for a gap, and higher is better.
 
     An item is suspect if Fisher's test finds its correlation with the rest below zero, after

@@ -5,14 +5,14 @@ import functools
 import numpy as np
 
 from surescore._base.arrays import Floats
-from surescore._inference import Options, kernels
+from surescore._inference import StudyOptions, kernels
 from surescore.results import Estimate
 
 _MODELS = 1  # The sample; items are sample 0.
 
 
 @functools.lru_cache(maxsize=2)
-def model_weights(n_models: int, options: Options) -> Floats:
+def model_weights(n_models: int, options: StudyOptions) -> Floats:
     """Return ``[models, 1 + resamples]``. The first column, of ones, gives the estimate."""
     drawn = kernels.resampled_weights(n_models, options.draws(_MODELS))
     weights = np.ascontiguousarray(np.vstack([np.ones(n_models), drawn]).T)
@@ -20,12 +20,12 @@ def model_weights(n_models: int, options: Options) -> Floats:
     return weights
 
 
-def summarised(values: Floats, n_models: int, options: Options) -> Estimate | None:
+def summarised(values: Floats, n_models: int, options: StudyOptions) -> Estimate | None:
     """From a value for each column of `model_weights`. One model gives no interval."""
     return options.interval(values[0], values[1:] if n_models > 1 else np.array([np.nan]))
 
 
-def mean_over_models(values: Floats, options: Options) -> Estimate | None:
+def mean_over_models(values: Floats, options: StudyOptions) -> Estimate | None:
     """Models whose value is NaN are left out."""
     if not len(values := values[~np.isnan(values)]):
         return None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from surescore._base.arrays import Floats, Indices
-from surescore._inference import Arrays, Options, kernels
+from surescore._inference import Arrays, StudyOptions, kernels
 from surescore.sweeps._factors import FactorFit, fit_factors
 from surescore.sweeps._models import kendall, mean_over_models, model_weights, summarised
 from surescore.sweeps._table import Link, best_predictors
@@ -15,7 +15,7 @@ _FOLDS, _RANDOM_DRAWS = 3, 20
 
 
 def most_predictive(
-    table: Floats, link: Link, fit: FactorFit, size: int, allowed: Any, options: Options
+    table: Floats, link: Link, fit: FactorFit, size: int, allowed: Any, options: StudyOptions
 ) -> Arrays:
     """`table` is ``[models, benchmarks]`` with gaps, and `fit` is of all of it."""
     values, is_known = link.forward(table), ~np.isnan(table)

@@ -7,7 +7,7 @@ from dataclasses import astuple
 import numpy as np
 
 from surescore._base.arrays import Floats, Indices, Values
-from surescore._inference import Arrays, Options, kernels
+from surescore._inference import Arrays, StudyOptions, kernels
 from surescore.results import Estimate
 from surescore.sweeps._models import kendall, mean_over_models, model_weights, summarised
 from surescore.sweeps._result import Subset
@@ -27,7 +27,7 @@ def find_subset(
     choose: Choose,
     size: int | None,
     target: float,
-    options: Options,
+    options: StudyOptions,
     most: int | None = None,
 ) -> Arrays:
     """Choose among the columns of ``[models, columns]``, to estimate each row's mean.

@@ -16,7 +16,7 @@ from surescore._inference import (
     Arrays,
     CellFunction,
     Failure,
-    Options,
+    StudyOptions,
     check_result_size,
     check_workers,
     run_cells,
@@ -32,10 +32,19 @@ from surescore._panel import (
 )
 from surescore.resampling import Workers
 from surescore.results import Estimate, Results
-from surescore.sweeps import _across, _training
+from surescore.sweeps import _training
 from surescore.sweeps._advice import with_advice
+from surescore.sweeps._agreement import agreements
 from surescore.sweeps._benchmark import examine
-from surescore.sweeps._result import Agreement, BenchmarkQuality, ItemQuality, SuspectItem, Sweep
+from surescore.sweeps._result import (
+    Agreement,
+    BenchmarkQuality,
+    Component,
+    ItemQuality,
+    SuspectItem,
+    Sweep,
+)
+from surescore.sweeps._structure import Structure
 from surescore.sweeps._subsets import LEAST_FOR_A_SIZE, LEAST_MODELS, as_subset
 
 _MOST_CHOSEN = 50
@@ -122,7 +131,7 @@ def sweep(
     size = None if subset_size is None else whole_number("subset_size", subset_size)
     if n_benchmarks is not None:
         n_benchmarks = whole_number("n_benchmarks", n_benchmarks, high=_MOST_CHOSEN)
-    options = Options.checked(confidence_level, n_resamples, rng)
+    options = StudyOptions.checked(confidence_level, n_resamples, rng)
     last = whole_number("last_checkpoints", last_checkpoints, low=2, high=10**9)
     target = fraction("subset_agreement", subset_agreement, ends=True)
     if bool(small) != bool(large) or (small and small == large):
@@ -182,22 +191,15 @@ def sweep(
             f"by {small!r} and {large!r}"
         )
     names = [row.benchmark for row in rows]
-    pairs = _across.agreements(table, names, options, workers, failures)
+    pairs = agreements(table, names, options, workers, failures)
     advised = with_advice(_with_closest(rows, pairs), pairs, list(failures))
-    components, subset = (
-        _across.structure(
-            table,
-            names,
-            kept=[row.advice == "keep" for row in advised],
-            ceilings=[one.ceiling for one in columns],
-            size=n_benchmarks,
-            target=target,
-            options=options,
-            notes=notes,
-        )
-        if len(names) > 1 or n_benchmarks
-        else ((), None)
-    )
+    components: tuple[Component, ...] = ()
+    subset = None
+    if len(names) > 1 or n_benchmarks:
+        ceilings = [one.ceiling for one in columns]
+        structure = Structure(table.T, names, ceilings, n_benchmarks, options, notes)
+        components = structure.components()
+        subset = structure.subset([row.advice == "keep" for row in advised], target)
     mixed_scales({one.row.benchmark: one.ceiling for one in columns}, notes)
     notes.add(*_what_is_lacking(rows, len(models), size))
     notes.add(*(f"{name or 'the benchmark'} failed: {why}" for name, why in failures.items()))
@@ -217,7 +219,7 @@ def sweep(
     )
 
 
-def _check_models(count: int, options: Options) -> None:
+def _check_models(count: int, options: StudyOptions) -> None:
     if count > _MOST_MODELS:
         raise InputError(f"a sweep takes at most {_MOST_MODELS:,} models, not {count:,}")
     check_result_size(options.n_resamples, 16 * count)

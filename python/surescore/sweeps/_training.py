@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from surescore._base.arrays import Floats
-from surescore._inference import Options
+from surescore._inference import StudyOptions
 from surescore._panel import encode, has_values, sum_by, terms, with_column
 from surescore.results import Estimate, Metric
 from surescore.sweeps._models import kendall, mean_over_models, model_weights, summarised
@@ -45,7 +45,7 @@ def final_rows(rows: pa.Table) -> pa.Table:
 
 
 def training_statistics(
-    rows: pa.Table, metric: Metric, last_checkpoints: int, options: Options
+    rows: pa.Table, metric: Metric, last_checkpoints: int, options: StudyOptions
 ) -> dict[str, Estimate | None]:
     if not (has_values(rows, "step") or has_values(rows, "run")):
         return {}
@@ -73,7 +73,7 @@ def training_statistics(
 
 
 def decision_accuracy(
-    models: Sequence[str], scores: Floats, small: str, large: str, options: Options
+    models: Sequence[str], scores: Floats, small: str, large: str, options: StudyOptions
 ) -> Estimate | None:
     """The share of pairs of recipes that their small and their large models order alike.
 

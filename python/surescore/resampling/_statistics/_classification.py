@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from surescore._base.arrays import Floats, Values, to_numpy
+from surescore._base.confusion import macro_f1, matthews_correlation
 from surescore._base.errors import InputError
 from surescore._base.native import core
 from surescore.resampling._design import Design
@@ -76,7 +77,7 @@ class MacroF1(WeightedStatistic):
         return samples
 
     def column(self, samples: Sequence[Values], design: Design) -> Column:
-        return _ConfusionColumn(samples, design, _macro_f1)
+        return _ConfusionColumn(samples, design, macro_f1)
 
 
 class MatthewsCorrelation(WeightedStatistic):
@@ -85,23 +86,7 @@ class MatthewsCorrelation(WeightedStatistic):
     name, arguments, limits = "mcc", ("labels", "predictions"), (-1, 1)
 
     def column(self, samples: Sequence[Values], design: Design) -> Column:
-        return _ConfusionColumn(samples, design, _matthews)
-
-
-def _macro_f1(right: Floats, labelled: Floats, predicted: Floats) -> Floats:
-    occurs = labelled + predicted > 0
-    scores = np.where(occurs, 2 * right / (labelled + predicted), 0)
-    return np.asarray(scores.sum(axis=-1) / occurs.sum(axis=-1))
-
-
-def _matthews(right: Floats, labelled: Floats, predicted: Floats) -> Floats:
-    total = labelled.sum(axis=-1, keepdims=True)
-    covariance = (right * total - labelled * predicted).sum(axis=-1)
-    spreads = [
-        (counts * (counts.sum(axis=-1, keepdims=True) - counts)).sum(axis=-1)
-        for counts in (labelled, predicted)
-    ]
-    return np.where(spreads[0] * spreads[1] > 0, covariance / np.sqrt(spreads[0] * spreads[1]), 0)
+        return _ConfusionColumn(samples, design, matthews_correlation)
 
 
 class _ConfusionColumn(Column):
@@ -153,5 +138,5 @@ class _ConfusionColumn(Column):
 
     def _finish(self, counts: Floats) -> Floats:
         hits, misses, false_alarms = np.split(counts, 3, axis=-1)
-        with np.errstate(all="ignore"):
-            return self._score(hits, hits + misses, hits + false_alarms)
+        score = self._score(hits, hits + misses, hits + false_alarms)
+        return np.where(counts.any(axis=-1), score, np.nan)  # A Poisson resample can be empty.

@@ -66,7 +66,7 @@ class LeastSquares(Compiled):
                 values[:, *index] = _flat(self.fit([x[:, *index].T, y[:, *index].T]).coefficients)
         return values
 
-    def fit(self, samples: Sequence[Values]) -> "Fit":
+    def fit(self, samples: Sequence[Values]) -> "LinearFit":
         x, y = self.floats(samples)
         if not x.shape[1] <= min(len(x) - 1, _MOST_COLUMNS):
             raise UndefinedError(
@@ -81,10 +81,10 @@ class LeastSquares(Compiled):
                 "those before it, so its coefficient has no one value"
             )
         back, fitted = np.linalg.inv(triangle), basis.T @ y
-        return Fit(basis, back, (back @ fitted).T, y - basis @ fitted)
+        return LinearFit(basis, back, (back @ fitted).T, y - basis @ fitted)
 
 
-class Fit(NamedTuple):
+class LinearFit(NamedTuple):
     """Work is done in an orthonormal basis of x, where the normal equations lose no digits."""
 
     basis: Floats
@@ -111,7 +111,7 @@ def _flat(values: Floats) -> Floats:
 class Leverage:
     """How the units of a design pull on a fit, whatever its outcomes."""
 
-    def __init__(self, fit: Fit, design: Design) -> None:
+    def __init__(self, fit: LinearFit, design: Design) -> None:
         self._basis, self._design, self.directions = fit.basis, design, fit.directions()[0]
         self._sizes = design.by_unit(np.vecdot(fit.basis, fit.basis))
         self._is_heavy = self._sizes > (_LIGHT if design.clustered else 1 - _SINGULAR)
@@ -217,7 +217,7 @@ def with_random_signs(values: Floats, draws: Draws) -> Floats:
 
 
 class _Refitted(Estimator):
-    def __init__(self, fit: Fit, design: Design) -> None:
+    def __init__(self, fit: LinearFit, design: Design) -> None:
         self.designs, self._design, self._fit = [design], design, fit
         self.offset, self.estimate = _flat(fit.coefficients), np.zeros(fit.coefficients.size)
         self._scores, self._n_outcomes = fit.scores(), len(fit.coefficients)
@@ -246,7 +246,7 @@ class _Refitted(Estimator):
 
 
 class _Pairs(_Refitted):
-    def __init__(self, fit: Fit, design: Design) -> None:
+    def __init__(self, fit: LinearFit, design: Design) -> None:
         super().__init__(fit, design)
         self._rows, self._columns = np.tril_indices(len(fit.back))
         self._width = len(self._rows) + len(self.estimate)
