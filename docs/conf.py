@@ -14,20 +14,21 @@ project = html_title = "surescore"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 html_theme, html_show_copyright = "furo", False
 root_doc = "README"
-include_patterns = ["README.md", "CONTRIBUTING.md", "docs/**"]
+include_patterns = ["README.md", "CONTRIBUTING.md", "docs/**", "[bk]*/README.md"]
 myst_heading_anchors = 3
 default_role, toc_object_entries_show_parents = "py:obj", "hide"
 autodoc_member_order, autodoc_typehints = "bysource", "none"
 napoleon_custom_sections, napoleon_use_rtype = [("Attributes", "params_style")], False
 
 GROUPS = ("tutorials", "guides", "methods", "reference", "how-it-works")
+FOR_DEVELOPERS = ["CONTRIBUTING", "benchmarks/README", "kernels/README"]
 
 
 def contents() -> str:
     lines = []
     for group in GROUPS:
         lines += ["```{toctree}", ":hidden:", ":glob:", f":caption: {group.replace('-', ' ')}", ""]
-        lines += [f"docs/{group}/*", *["CONTRIBUTING"] * (group == GROUPS[-1]), "```"]
+        lines += [f"docs/{group}/*", *FOR_DEVELOPERS * (group == GROUPS[-1]), "```"]
     return "\n".join(lines)
 
 
