@@ -18,7 +18,7 @@ from oracles import (
     random,
     random_targets,
 )
-from surescore.logprobs._head import Head
+from surescore.logprobs._head import HeadPasses
 
 pytestmark = pytest.mark.usefixtures("small_strips")
 
@@ -179,6 +179,8 @@ def test_ignored_positions_cost_no_products(device):
     hidden = torch.ones(64, 16, device=device, requires_grad=True)
     weight = torch.ones(64, 16, device=device, requires_grad=True)
     targets = torch.tensor([-100] * 60 + [1] * 4, device=device)
-    with mock.patch.object(Head, "__init__", autospec=True, side_effect=Head.__init__) as made:
+    with mock.patch.object(
+        HeadPasses, "__init__", autospec=True, side_effect=HeadPasses.__init__
+    ) as made:
         surescore.linear_cross_entropy(hidden, weight, targets).backward()
     assert {len(call.args[0]._keys) for call in made.call_args_list} == {4}

@@ -12,7 +12,7 @@ import surescore
 from oracles import ALL_TRANSFORMS, assert_matches, assert_same_gradients, random, random_targets
 from surescore._base.native import core
 from surescore.logprobs import _matmul, _plan
-from surescore.logprobs._head import Head
+from surescore.logprobs._head import HeadPasses
 
 ROWS, DEPTH, TOKENS = 96, 8, 128
 ALL_LOGITS = 4 * ROWS * TOKENS
@@ -88,7 +88,7 @@ def test_the_last_backward_pass_may_use_up_what_was_saved(rows, depth, dtype):
 
 @pytest.mark.usefixtures("room_for_16_rows_of_2000")
 def test_kept_logits_are_freed_before_a_large_gradient_is_complete(monkeypatch):
-    kept, is_held, new_strips, multiply = [], [], Head.new_strips, _matmul.multiply
+    kept, is_held, new_strips, multiply = [], [], HeadPasses.new_strips, _matmul.multiply
 
     def watched_strips(head, rows):
         strips = new_strips(head, rows)
@@ -99,7 +99,7 @@ def test_kept_logits_are_freed_before_a_large_gradient_is_complete(monkeypatch):
         is_held.append(kept[0]() is not None)
         multiply(*arguments, **options)
 
-    monkeypatch.setattr(Head, "new_strips", watched_strips)
+    monkeypatch.setattr(HeadPasses, "new_strips", watched_strips)
     monkeypatch.setattr(_matmul, "multiply", watched_product)
     inputs = [random(n, 64, grad=True) for n in (5, 2000)]
     surescore.linear_cross_entropy(*inputs, torch.randint(2000, (5,))).backward()

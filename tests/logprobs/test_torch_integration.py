@@ -52,12 +52,12 @@ def operator_calls(device):
 
     def call(inputs, kind, *parameters, reduction="none", budget=-1, factors=None):
         settings = ([5.0, 0.2, 0.5, *parameters], [-100, 0, 6, int(kind == "summary"), 1, budget])
-        wanted = _ops.wanted_of(inputs)
+        needs_grad = [x is not None and x.requires_grad for x in inputs]
         return _ops._forward, (
             *inputs,
             targets,
             factors,
-            wanted,
+            needs_grad,
             kind,
             reduction,
             *settings,

@@ -82,7 +82,7 @@ def test_shifted_logits_of_an_odd_vocabulary(triton_device):
 @pytest.mark.parametrize("path", ["loss", "per token", "fused"])
 def test_head(triton_device, vocabulary, depth, path):
     from surescore.logprobs import _gpu
-    from surescore.logprobs._summary import LOGPROB, Request, Transform
+    from surescore.logprobs._summary import LOGPROB, SummaryRequest, Transform
 
     rows = 2**31 // vocabulary + 9
     if triton_device == "cpu":
@@ -98,13 +98,13 @@ def test_head(triton_device, vocabulary, depth, path):
     expected = (exact * factors[checked]).sum()
 
     if path == "fused":
-        request = Request(Transform(0.0, 0.0, 1.0), -100, 0, vocabulary, False, False)
+        request = SummaryRequest(Transform(0.0, 0.0, 1.0), -100, 0, vocabulary, False, False)
         inputs = (hidden.detach(), weight.detach(), None, targets, request)
         summary = _gpu._summarise_head(*inputs)
         upstream = torch.zeros_like(summary)
         upstream[LOGPROB] = factors
         ours = summary[LOGPROB] @ factors
-        found = _gpu.head_gradients(*inputs, summary, upstream, [True, True, False])[:2]
+        found = _gpu.head_gradients(*inputs, summary, upstream, [True, True, False], 1 << 27)[:2]
     else:
         if path == "loss":
             options = {"reduction": "sum", "position_weights": factors}

@@ -8,7 +8,7 @@ import torch
 
 import oracles
 import surescore
-from surescore.logprobs._summary import LOGPROB, Request, Transform
+from surescore.logprobs._summary import LOGPROB, SummaryRequest, Transform
 
 
 @pytest.fixture(autouse=True)
@@ -90,7 +90,7 @@ def test_a_gradient_overwrites_padded_logits_or_fills_narrower_rows(triton_devic
     buffer = padded if out_dtype is None else padded.new_ones((4, 43), dtype=out_dtype)
     padding = buffer[:, 37:].clone()
 
-    request = Request(Transform(0.0, 0.0, 1.0), -100, 0, 37, False, False)
+    request = SummaryRequest(Transform(0.0, 0.0, 1.0), -100, 0, 37, False, False)
     summary = _gpu.summarise(logits, None, None, targets, request)
     upstream = torch.zeros_like(summary)
     upstream[LOGPROB] = 1

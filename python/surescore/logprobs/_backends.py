@@ -7,7 +7,7 @@ from surescore._base.arrays import AnyArray, is_tensor, namespace, result_dtype
 from surescore._base.gpu import is_gpu
 from surescore._base.native import core
 from surescore.logprobs import _cpu, _plain
-from surescore.logprobs._summary import Request, Transform
+from surescore.logprobs._summary import SummaryRequest, Transform
 
 _HUGE_PAGE = 2 << 20
 
@@ -21,7 +21,7 @@ class Backend(Protocol):
         weight: AnyArray,
         bias: AnyArray,
         targets: AnyArray,
-        request: Request,
+        request: SummaryRequest,
         /,
     ) -> AnyArray: ...
 
@@ -30,7 +30,7 @@ class Backend(Protocol):
         logits: AnyArray,
         bias: AnyArray,
         targets: AnyArray,
-        request: Request,
+        request: SummaryRequest,
         summary: AnyArray,
         upstream: AnyArray,
         out: AnyArray,

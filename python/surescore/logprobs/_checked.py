@@ -13,7 +13,14 @@ from torch import Tensor
 from surescore._base.arrays import result_dtype
 from surescore._base.gpu import fall_back, uses_triton
 from surescore.logprobs import _plain
-from surescore.logprobs._summary import ENTROPY, FIELDS, GREEDY, MEAN_LOGPROB, Request, Transform
+from surescore.logprobs._summary import (
+    ENTROPY,
+    FIELDS,
+    GREEDY,
+    MEAN_LOGPROB,
+    SummaryRequest,
+    Transform,
+)
 
 _ROWS, _ROW_TOKENS = 3, 8448  # Wider than a kernel's tile, so that its loop goes round.
 _HEAD_ROWS, _HEAD_TOKENS, _HEAD_DEPTH = 20, 528, 144
@@ -28,18 +35,24 @@ class _Variant(NamedTuple):
     details: bool = False
     mean_logprob: bool = False
 
-    def request(self, tokens: int) -> Request:
+    def request(self, tokens: int) -> SummaryRequest:
         transform = Transform(5.0 * self.is_capped, 0.2 * self.is_capped, 0.75)
-        return Request(transform, -100, 0, tokens, self.details, self.mean_logprob)
+        return SummaryRequest(transform, -100, 0, tokens, self.details, self.mean_logprob)
 
 
-def _variant(values: Tensor, other: Tensor, bias: Tensor | None, request: Request) -> _Variant:
+def _variant(
+    values: Tensor, other: Tensor, bias: Tensor | None, request: SummaryRequest
+) -> _Variant:
     options = (request.transform.cap != 0, bias is not None, request.details, request.mean_logprob)
     return _Variant(values.dtype, other.dtype, values.shape[-1] % 16 != 0, *options)
 
 
 def summarise(
-    logits: Tensor, weight: Tensor | None, bias: Tensor | None, targets: Tensor, request: Request
+    logits: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    targets: Tensor,
+    request: SummaryRequest,
 ) -> Tensor:
     """With a weight, the caller has asked `has_fused_head`."""
     if weight is not None:
@@ -49,7 +62,11 @@ def summarise(
 
 
 def write_gradient(
-    logits: Tensor, bias: Tensor | None, targets: Tensor, request: Request, *tables_and_out: Tensor
+    logits: Tensor,
+    bias: Tensor | None,
+    targets: Tensor,
+    request: SummaryRequest,
+    *tables_and_out: Tensor,
 ) -> None:
     variant = _variant(logits, tables_and_out[-1], bias, request)
     _run(
@@ -71,7 +88,7 @@ def write_divergence_gradients(
 
 
 def has_fused_head(
-    weight: Tensor, bias: Tensor | None, request: Request, *, backward: bool
+    weight: Tensor, bias: Tensor | None, request: SummaryRequest, *, backward: bool
 ) -> bool:
     check = _check_head_gradient if backward else _check_head
     return uses_triton(weight.device, check, _variant(weight, weight, bias, request))
@@ -122,7 +139,7 @@ def _agree(pairs: Iterable[tuple[Tensor, Tensor]], *dtypes: torch.dtype) -> bool
     )
 
 
-def _summaries_agree(found: Tensor, plain: Tensor, request: Request) -> bool:
+def _summaries_agree(found: Tensor, plain: Tensor, request: SummaryRequest) -> bool:
     fields = [field for field in range(FIELDS) if request.details or field != GREEDY]
     return _agree([(found[fields], plain[fields])])
 
@@ -184,8 +201,8 @@ def _check_head_gradient(device: torch.device, variant: _Variant) -> bool:
     given, hidden, weight, summary = _head(device, variant)
     arguments = (given.bias, given.targets, given.request, summary, given.upstream)
     found = _triton().head_gradients(hidden, weight, *arguments, (True, True, False), 1 << 20)
-    at_logits = torch.empty_like(given.logits, dtype=torch.float64)
-    _plain.write_gradient(given.logits, *arguments, at_logits)
-    plain = (at_logits @ weight.double(), at_logits.T @ hidden.double())
+    grad_logits = torch.empty_like(given.logits, dtype=torch.float64)
+    _plain.write_gradient(given.logits, *arguments, grad_logits)
+    plain = (grad_logits @ weight.double(), grad_logits.T @ hidden.double())
     pairs = [(a.flatten(), b.flatten()) for a, b in zip(found, plain, strict=False)]
     return _agree(pairs, variant.dtype)

@@ -9,7 +9,7 @@ import numpy as np
 
 from surescore._base.arrays import AnyArray, cast, dtype_name, is_integer, is_tensor, namespace
 from surescore._base.errors import InputError
-from surescore.logprobs._dtensor import is_dtensor
+from surescore.logprobs._shard import is_dtensor
 from surescore.logprobs._summary import Transform
 
 _FLOAT_TYPES = ("float32", "bfloat16", "float16", "float64")
@@ -21,8 +21,8 @@ def number(op: str, name: str, value: float, *, low: float, high: float = inf) -
     if not isinstance(value, float | int | Real):
         raise TypeError(f"{op}: {name} must be a number, got {type(value).__name__}")
     if not low <= value <= high or value == inf:
-        wanted = f"at least {low:g}" if high == inf else f"from {low:g} to {high:g}"
-        raise InputError(f"{op}: {name} must be {wanted}, got {value}")
+        expected = f"at least {low:g}" if high == inf else f"from {low:g} to {high:g}"
+        raise InputError(f"{op}: {name} must be {expected}, got {value}")
     return float(value)
 
 
@@ -116,10 +116,10 @@ def vectors(op: str, name: str, value: AnyArray, like: AnyArray = None) -> AnyAr
     return value
 
 
-def shape(op: str, name: str, value: AnyArray, wanted: tuple[int, ...], reason: str) -> None:
-    if value.shape != wanted:
+def shape(op: str, name: str, value: AnyArray, expected: tuple[int, ...], reason: str) -> None:
+    if value.shape != expected:
         raise InputError(
-            f"{op}: {name} must have shape {tuple(wanted)}, {reason}; got {_shape(value)}"
+            f"{op}: {name} must have shape {tuple(expected)}, {reason}; got {_shape(value)}"
         )
 
 

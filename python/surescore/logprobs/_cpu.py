@@ -4,7 +4,7 @@ import numpy as np
 
 from surescore._base.arrays import AnyArray, dtype_name, is_tensor, namespace
 from surescore._base.native import core
-from surescore.logprobs._summary import Request, Transform
+from surescore.logprobs._summary import SummaryRequest, Transform
 
 
 def view(array: AnyArray) -> AnyArray:
@@ -30,7 +30,7 @@ def summarise(
     weight: AnyArray,
     bias: AnyArray,
     targets: AnyArray,
-    request: Request,
+    request: SummaryRequest,
     kept: AnyArray = None,
 ) -> AnyArray:
     """With a weight, `values` are hidden states, and their logits are also written to `kept`."""
@@ -44,7 +44,7 @@ def write_gradient(
     logits: AnyArray,
     bias: AnyArray,
     targets: AnyArray,
-    request: Request,
+    request: SummaryRequest,
     summary: AnyArray,
     upstream: AnyArray,
     out: AnyArray,

@@ -23,12 +23,12 @@ def is_cut(scaled: AnyArray, top_k: int | None, top_p: float) -> AnyArray:
     if top_p == 1:
         return scaled == -math.inf
     peak = xp.amax(scaled, 1)[:, None]
-    wanted = top_p * cast(xp.exp(scaled - peak).sum(1), "float64")[:, None]
+    least_mass = top_p * cast(xp.exp(scaled - peak).sum(1), "float64")[:, None]
     # Sorting the whole vocabulary is slow, and its best few usually hold enough.
     count = vocabulary if is_tensor(scaled) and is_observed() else _FIRST_CANDIDATES
     while True:
         best = _largest(scaled, min(count, vocabulary))
-        is_short = xp.exp(best - peak).cumsum(1, dtype=xp.float64) < wanted
+        is_short = xp.exp(best - peak).cumsum(1, dtype=xp.float64) < least_mass
         if count >= vocabulary or not is_short[:, -1].any():
             break
         count *= 16

@@ -17,10 +17,38 @@ from torch import Tensor
 from torch.autograd.function import BackwardCFunction
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from surescore.logprobs._guard import Guard, checksum
 from surescore.logprobs._losses import deferred_cross_entropy
 from surescore.logprobs._matmul import multiply
 from surescore.logprobs._recipe import Operands, Recipe, aten
+
+
+class Guard:
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor
+        self._checksum: Tensor | None = None
+        self._version = None if tensor.is_inference() else tensor._version
+
+    def seal(self) -> None:
+        """From now on, notice too the writes that torch does not count, such as those to .data."""
+        self._checksum = checksum(self.tensor)
+
+    def unchanged(self) -> Tensor:
+        tensor, before = self.tensor, self._checksum
+        if (self._version is not None and tensor._version != self._version) or not (
+            before is None or (before.device == tensor.device and before.equal(checksum(tensor)))
+        ):
+            raise RuntimeError(
+                "These logits were deferred by surescore.patch, and the head's weights or input "
+                "have since been changed in place. Take logits.clone() before that change."
+            )
+        return tensor
+
+
+def checksum(tensor: Tensor) -> Tensor:
+    """Sum the bits of each row. Its last value is there too, as a scaling can wrap a sum around."""
+    bits = tensor.detach().contiguous().view(torch.int16)
+    return torch.cat([bits.sum(-1, keepdim=True, dtype=torch.int16), bits[..., -1:]], -1)
+
 
 # These reach a tensor's memory without going through the dispatcher.
 _READERS = frozenset(
@@ -335,11 +363,11 @@ class _DeferredLinear(torch.autograd.Function):
         if upstream is None:  # Only fused ops used the logits.
             return (None,) * 5
         hidden, weight = ctx.saved_tensors
-        rows, wanted = upstream.reshape(-1, len(weight)).to(weight.dtype), ctx.needs_input_grad
+        rows, needs_grad = upstream.reshape(-1, len(weight)).to(weight.dtype), ctx.needs_input_grad
         return (
-            (rows @ weight).view_as(hidden) if wanted[0] else None,
-            rows.T @ hidden.reshape(-1, hidden.shape[-1]) if wanted[1] else None,
-            rows.sum(0) if wanted[2] else None,
+            (rows @ weight).view_as(hidden) if needs_grad[0] else None,
+            rows.T @ hidden.reshape(-1, hidden.shape[-1]) if needs_grad[1] else None,
+            rows.sum(0) if needs_grad[2] else None,
             None,
             None,
         )

@@ -5,8 +5,8 @@ from surescore._base.errors import InputError
 from surescore.logprobs import _checks
 from surescore.logprobs._inputs import Options, deferred_head, masked_head, run
 from surescore.logprobs._losses import Reduction
-from surescore.logprobs._plan import Job
-from surescore.logprobs._summary import Request
+from surescore.logprobs._plan import Job, LogitSource
+from surescore.logprobs._summary import SummaryRequest
 
 
 def token_kl(
@@ -49,9 +49,12 @@ def token_kl(
     transform = _checks.transform(op, logit_scale, softcap, temperature)
     if result_dtype(p) != result_dtype(q):
         p, q = cast(p, "float64"), cast(q, "float64")
-    job = Job("kl", Request(transform, -1, 0, p.shape[-1], details=False, mean_logprob=False))
+    job = Job(
+        "kl", SummaryRequest(transform, -1, 0, p.shape[-1], details=False, mean_logprob=False)
+    )
     keys = cast(kept, "int64") - 1
-    return run((p, None, None, q, None, None), keys, None, job)[1].reshape(p.shape[:-1])
+    models = [LogitSource(logits, None, None) for logits in (p, q)]
+    return run(models, keys, None, job)[1].reshape(p.shape[:-1])
 
 
 def linear_kl(
@@ -206,10 +209,12 @@ def _between(
             "If one vocabulary is only padded further, slice that weight."
         )
     p, q = (q, p) if beta == 1 else (p, q)
-    inputs = tuple(x for head in (p, q) for x in (head.values, head.weight, head.bias))
+    models = [LogitSource(head.values, head.weight, head.bias) for head in (p, q)]
     if result_dtype(p.values) != result_dtype(q.values):
-        inputs = tuple(None if array is None else cast(array, "float64") for array in inputs)
+        models = [
+            LogitSource(*(x if x is None else cast(x, "float64") for x in one)) for one in models
+        ]
     kind, parameters = ("jsd", (beta,)) if 0 < beta < 1 else ("kl", ())
     job = Job(kind, p.request, parameters, reduction, p.budget, (p.rounding, q.rounding))
-    result = run(inputs, p.targets, p.factors(op, position_weights), job)[1]
+    result = run(models, p.targets, p.factors(op, position_weights), job)[1]
     return result.reshape(p.positions) if reduction == "none" else result

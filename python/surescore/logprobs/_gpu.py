@@ -12,7 +12,7 @@ from surescore.kernels import logits as logits_kernels
 from surescore.kernels import matmul
 from surescore.kernels.launch import Grid, cdiv
 from surescore.kernels.rows import GRAIN
-from surescore.logprobs._summary import FIELDS, PAIR_FIELDS, Request, Transform
+from surescore.logprobs._summary import FIELDS, PAIR_FIELDS, SummaryRequest, Transform
 
 _WIDEST_TILE = 256
 _PROGRAMS = 2048  # Enough for many even waves on any card.
@@ -57,7 +57,7 @@ def _dense(tensor: Tensor | None) -> Tensor | None:
     return None if tensor is None else tensor.contiguous()
 
 
-def _settings(request: Request, first_token: int = 0) -> dict[str, Any]:
+def _settings(request: SummaryRequest, first_token: int = 0) -> dict[str, Any]:
     tokens = (request.ignore_index, request.first_token + first_token, request.vocabulary)
     fields = {"DETAILS": request.details, "MEAN": request.mean_logprob}
     return {"tokens": tokens, **_transform(request.transform), **fields}
@@ -77,7 +77,11 @@ def _blocks(rows: int, columns: int) -> Grid:
 
 
 def summarise(
-    values: Tensor, weight: Tensor | None, bias: Tensor | None, targets: Tensor, request: Request
+    values: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    targets: Tensor,
+    request: SummaryRequest,
 ) -> Tensor:
     if weight is not None:
         return _summarise_head(values, weight, _dense(bias), targets, request)
@@ -93,7 +97,7 @@ def write_gradient(
     logits: Tensor,
     bias: Tensor | None,
     targets: Tensor,
-    request: Request,
+    request: SummaryRequest,
     summary: Tensor,
     upstream: Tensor,
     out: Tensor,
@@ -109,18 +113,18 @@ def write_gradient(
     logits_kernels.gradient(_row_pieces(rows, width), *inputs, **_settings(request), **layout)
 
 
-def _live_first(targets: Tensor, request: Request) -> tuple[Tensor, Tensor]:
+def _live_first(targets: Tensor, request: SummaryRequest) -> tuple[Tensor, Tensor]:
     """Return an order that puts ignored positions last, and the number of the others."""
     live = (targets != request.ignore_index).view(torch.uint8)
     return live.argsort(stable=True, descending=True), live.sum(dtype=torch.int32)
 
 
 def _summarise_head(
-    hidden: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, request: Request
+    hidden: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, request: SummaryRequest
 ) -> Tensor:
     rows, (width, depth), settings = targets.shape[0], weight.shape, _settings(request)
-    wanted_parts = min(cdiv(_PROGRAMS, cdiv(rows, 128) or 1), head_kernels.MOST_PARTS)
-    span = cdiv(width, wanted_parts * _WIDEST_TILE) * _WIDEST_TILE
+    n_parts = min(cdiv(_PROGRAMS, cdiv(rows, 128) or 1), head_kernels.MOST_PARTS)
+    span = cdiv(width, n_parts * _WIDEST_TILE) * _WIDEST_TILE
     count, targets = cdiv(width, span), targets.contiguous()
     parts = _table(hidden, head_kernels.PART_FIELDS, rows, count)
     summary = _table(hidden, FIELDS, rows)
@@ -141,10 +145,10 @@ def head_gradients(
     weight: Tensor,
     bias: Tensor | None,
     targets: Tensor,
-    request: Request,
+    request: SummaryRequest,
     summary: Tensor,
     upstream: Tensor,
-    wanted: Sequence[bool],
+    needs_grad: Sequence[bool],
     slab_logits: int,
     is_all_live: bool = False,
 ) -> list[Tensor | None]:
@@ -156,9 +160,9 @@ def head_gradients(
     pitch = min(max(slab_logits // max(rows, 1) // _WIDEST_TILE, 1), cdiv(tokens, _WIDEST_TILE))
     pitch *= _WIDEST_TILE
     strip = hidden.new_zeros((rows, pitch))  # Ignored rows are never written.
-    at_hidden = _table(hidden, rows, depth).zero_() if wanted[0] else None
-    at_weight = weight.new_empty(weight.shape) if wanted[1] else None
-    at_bias = _table(hidden, tokens) if wanted[2] else None
+    grad_hidden = _table(hidden, rows, depth).zero_() if needs_grad[0] else None
+    grad_weight = weight.new_empty(weight.shape) if needs_grad[1] else None
+    grad_bias = _table(hidden, tokens) if needs_grad[2] else None
     for first in range(0, tokens, pitch):
         part = slice(first, first + pitch)
         weights = (weight[part], weight.stride())
@@ -176,19 +180,19 @@ def head_gradients(
             depth,
             **_settings(request, first),
         )
-        if at_hidden is not None:
+        if grad_hidden is not None:
             matmul.add_to_hidden[size](
-                _blocks(rows, depth), strip, pitch, *weights, at_hidden, live, rows, width, depth
+                _blocks(rows, depth), strip, pitch, *weights, grad_hidden, live, rows, width, depth
             )
-        if at_weight is not None:
+        if grad_weight is not None:
             matmul.write_to_weight[size](
-                _blocks(width, depth), strip, pitch, hidden, at_weight[part], live, width, depth
+                _blocks(width, depth), strip, pitch, hidden, grad_weight[part], live, width, depth
             )
-        if at_bias is not None:
-            torch.sum(strip[:, :width], 0, dtype=at_bias.dtype, out=at_bias[part])
-    if at_hidden is not None and not is_all_live:
-        at_hidden = torch.empty_like(hidden).index_copy_(0, order, at_hidden.to(hidden.dtype))
-    return [at_hidden, at_weight, at_bias]
+        if grad_bias is not None:
+            torch.sum(strip[:, :width], 0, dtype=grad_bias.dtype, out=grad_bias[part])
+    if grad_hidden is not None and not is_all_live:
+        grad_hidden = torch.empty_like(hidden).index_copy_(0, order, grad_hidden.to(hidden.dtype))
+    return [grad_hidden, grad_weight, grad_bias]
 
 
 def _pair_layout(p: _Rows, q: _Rows, phase: tuple[int, ...] | None) -> dict[str, bool]:

@@ -1,5 +1,6 @@
 """The passes of a fused head over its logits, on every device: products, and a measure between."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -9,7 +10,7 @@ from surescore._base.gpu import is_gpu
 from surescore.logprobs import _cpu, _matmul
 from surescore.logprobs._backends import backend_for, empty, table_dtype, uses_core
 from surescore.logprobs._measures import Logits, Summary
-from surescore.logprobs._plan import Job, Model, Plan
+from surescore.logprobs._plan import Call, HeadPlan, LogitSource
 from surescore.logprobs._rounding import Rounding, parse
 
 # A vendor's product is fast only on sizes and strides that are multiples of this.
@@ -23,19 +24,20 @@ def padded(tokens: int) -> int:
     return -(-tokens // _ALIGNMENT) * _ALIGNMENT
 
 
-class Head:
+class HeadPasses:
     """The heads of one or two models, at the positions that count.
 
-    Gradients come in the order of the models' fields, with None for those that are not `wanted`.
+    Gradients come in the shape of the models, with None for those that are not needed.
     """
 
-    def __init__(self, models: Sequence[Model], keys: AnyArray, job: Job, plan: Plan) -> None:
+    def __init__(self, call: Call, plan: HeadPlan) -> None:
+        models, keys, job, self._needs_grad = call.models, call.keys, call.job, call.needs_grad
         self._measure, self._plan, self._positions = job.measure(), plan, len(keys)
         self._roundings = [parse(text) for text in job.roundings[: len(models)]]
         self._logits_dtypes = job.logits_dtypes(models)
         self._like, weight, _ = models[0]
         self._tokens, self._dtype = len(weight), result_dtype(weight)
-        # On another device, the caller has dropped them if it could wait for their count.
+        # The CPU leaves out ignored positions here. On a GPU the caller has, if it could wait.
         self._live: AnyArray = None
         self._is_all_live = job.is_all_live or uses_core(self._like)
         if uses_core(self._like) and not (live := _cpu.view(self._measure.live(keys))).all():
@@ -60,11 +62,9 @@ class Head:
             table[:, :known] = self._measure_rows(slice(0, known), kept)
         return self._spread(table.T).T
 
-    def forward_with_gradients(
-        self, factors: AnyArray, wanted: Sequence[bool]
-    ) -> tuple[AnyArray, list[AnyArray]]:
+    def forward_with_gradients(self, factors: AnyArray) -> tuple[AnyArray, list[LogitSource]]:
         """Return the table, and the unrounded gradients of ``values @ factors``."""
-        table, sums = self._new_table(), self._new_gradients(wanted, rounded=False)
+        table, sums = self._new_table(), self._new_gradients(rounded=False)
         factors, gain = self._select(factors), None
         dtypes = [_matmul.gradient_dtype(model.weight) for model in self._models]
         if "float16" in dtypes and len(factors):
@@ -78,7 +78,9 @@ class Head:
             upstream = self._measure.upstream(part, factors[rows])
             self._add_gradients(rows, strips, part, upstream, sums)
         if gain is not None:
-            sums = [None if total is None else total.div_(gain) for total in sums]
+            for total in itertools.chain(*sums):
+                if total is not None:
+                    total.div_(gain)
         return self._spread(table.T).T, self._spread_gradients(sums)
 
     def backward(
@@ -86,18 +88,25 @@ class Head:
         kept: list[AnyArray],
         table: AnyArray,
         upstream: AnyArray,
-        wanted: Sequence[bool],
         *,
         may_free: bool,
-    ) -> list[AnyArray]:
+    ) -> list[LogitSource]:
         """Return the gradients, in any float type, given the one at the table."""
         if not uses_core(self._like) and self._is_fused(backward=True):
             from surescore.logprobs import _gpu
 
-            (hidden, weight, bias), request = self._models[0], self._measure.request
-            settings = (self._keys, request, table, upstream, wanted[:3], self._plan.slab_logits)
-            return _gpu.head_gradients(hidden, weight, bias, *settings, self._is_all_live)
-        sums = self._new_gradients(wanted, rounded=True)
+            gradients = _gpu.head_gradients(
+                *self._models[0],
+                self._keys,
+                self._measure.request,
+                table,
+                upstream,
+                self._needs_grad[0],
+                self._plan.slab_logits,
+                self._is_all_live,
+            )
+            return [LogitSource(*gradients)]
+        sums = self._new_gradients(rounded=True)
         if len(self._keys):
             tables = (self._select(table.T).T, self._select(upstream.T).T)
             self._add_gradients(slice(0, len(self._keys)), kept, *tables, sums, may_free)
@@ -154,7 +163,7 @@ class Head:
         kept: list[AnyArray],
         table: AnyArray,
         upstream: AnyArray,
-        sums: list[AnyArray],
+        sums: list[LogitSource],
         may_free: bool = False,
     ) -> None:
         """Add the share of some positions. Those that are not in `kept` are multiplied again."""
@@ -164,21 +173,21 @@ class Head:
         widest = max(one.stop - one.start for one in slabs)
         live = None if self._is_all_live else self._measure.live(keys)
         sides = [
-            _Side(_part(model, rows), rounding, live, known, widest, sums[3 * i : 3 * i + 3], rows)
-            for i, (model, rounding) in enumerate(zip(self._models, self._roundings, strict=True))
+            _Side(_part(model, rows), rounding, live, known, widest, totals, rows)
+            for model, rounding, totals in zip(self._models, self._roundings, sums, strict=True)
         ]
         parts = [
             (part, (keys[part], table[:, part].contiguous(), upstream[:, part].contiguous()))
             for part in (slice(0, known), slice(known, count))
             if part.start < part.stop
         ]
-        at_weights = [total for total in sums[1::3] if total is not None]
-        may_free &= uses_core(self._like) and _bytes(at_weights) > 3 * _bytes(kept)
+        grad_weights = [totals.weight for totals in sums if totals.weight is not None]
+        may_free &= uses_core(self._like) and _bytes(grad_weights) > 3 * _bytes(kept)
         first_kept = 0
         for tokens in slabs:
             # The system gives a weight's gradient its memory only as it is written. If the used
             # logits are freed before it is complete, they add nothing to the peak.
-            if may_free and _bytes(one[tokens.stop :] for one in at_weights) < 1.5 * _bytes(kept):
+            if may_free and _bytes(one[tokens.stop :] for one in grad_weights) < 1.5 * _bytes(kept):
                 kept[:] = [strip[:, tokens.start - first_kept :].clone() for strip in kept]
                 first_kept = tokens.start
             columns = slice(tokens.start - first_kept, tokens.stop - first_kept)
@@ -198,17 +207,23 @@ class Head:
     def _new_table(self) -> AnyArray:
         return empty(self._like, table_dtype(self._like), self._measure.fields(), len(self._keys))
 
-    def _new_gradients(self, wanted: Sequence[bool], *, rounded: bool) -> list[AnyArray]:
+    def _new_gradients(self, *, rounded: bool) -> list[LogitSource]:
         """A weight's gradient can be `rounded` as it is written if one product makes it whole."""
-        sums: list[AnyArray] = []
-        for number, array in enumerate(array for model in self._models for array in model):
-            if not wanted[number]:
-                sums.append(None)
-                continue
-            dtype = dtype_name(array) if rounded and number % 3 == 1 else self._dtype
+
+        def new(array: AnyArray, dtype: str) -> AnyArray:
             total = empty(array, dtype, *array.shape)
-            sums.append(total if len(self._keys) else total.zero_())
-        return sums
+            return total if len(self._keys) else total.zero_()
+
+        return [
+            LogitSource(
+                new(values, self._dtype) if needs.values else None,
+                new(weight, dtype_name(weight) if rounded else self._dtype)
+                if needs.weight
+                else None,
+                new(bias, self._dtype) if needs.bias else None,
+            )
+            for (values, weight, bias), needs in zip(self._models, self._needs_grad, strict=True)
+        ]
 
     def _select(self, by_position: AnyArray) -> AnyArray:
         return by_position if self._live is None else by_position[self._live]
@@ -221,9 +236,11 @@ class Head:
         whole[self._live] = by_row
         return whole
 
-    def _spread_gradients(self, sums: list[AnyArray]) -> list[AnyArray]:
-        sums[::3] = [None if total is None else self._spread(total) for total in sums[::3]]
-        return sums
+    def _spread_gradients(self, sums: list[LogitSource]) -> list[LogitSource]:
+        return [
+            one if one.values is None else one._replace(values=self._spread(one.values))
+            for one in sums
+        ]
 
 
 class _Side:
@@ -231,26 +248,26 @@ class _Side:
 
     def __init__(
         self,
-        model: Model,
+        model: LogitSource,
         rounding: Rounding | None,
         live: AnyArray,
         known: int,
         widest: int,
-        sums: list[AnyArray],
+        sums: LogitSource,
         rows: slice,
     ) -> None:
         (hidden, self._weight, _), self._rounding = model, rounding
         self._unknown, self._count = _part(model, slice(known, None)), len(hidden)
         held = rounding.dtype if rounding else result_dtype(hidden)
         self._logits = empty(hidden, held, (self._count - known) * widest)
-        is_wanted = any(total is not None for total in sums)
+        needs_grad = any(total is not None for total in sums)
         dtype = _matmul.gradient_dtype(self._weight)
-        self._gradient = empty(hidden, dtype, self._count * widest) if is_wanted else None
-        at_hidden, self._at_weight, self._at_bias = sums
-        self._at_hidden = None if at_hidden is None else at_hidden[rows]
-        if at_hidden is not None:
-            self._hidden_sums = _matmul.sums_for(self._at_hidden)
-        if self._at_weight is not None:
+        self._gradient = empty(hidden, dtype, self._count * widest) if needs_grad else None
+        grad_hidden, self._grad_weight, self._grad_bias = sums
+        self._grad_hidden = None if grad_hidden is None else grad_hidden[rows]
+        if grad_hidden is not None:
+            self._hidden_sums = _matmul.sums_for(self._grad_hidden)
+        if self._grad_weight is not None:
             if live is not None:
                 hidden = hidden.where(live[:, None], 0.0)  # Padding may hold NaN.
             is_widened = _matmul.is_widened(hidden)
@@ -266,32 +283,32 @@ class _Side:
         return Logits(out, bias)
 
     def gradient(self, tokens: slice, rows: slice) -> AnyArray:
-        """Return the room for the gradient at some logits, or None if it is not wanted."""
+        """Return the room for the gradient at some logits, or None if it is not needed."""
         if self._gradient is None:
             return None
         return _leading(self._gradient, self._count, tokens)[rows]
 
     def add_products(self, tokens: slice, *, accumulate: bool) -> None:
         gradient = self.gradient(tokens, slice(None))
-        if self._at_hidden is not None:
+        if self._grad_hidden is not None:
             sums = self._hidden_sums
             _matmul.multiply(gradient, self._weight[tokens].T, sums, accumulate=tokens.start > 0)
-            if tokens.stop == len(self._weight) and sums is not self._at_hidden:
-                self._at_hidden.copy_(sums)
-        if self._at_weight is not None:
-            out = self._at_weight[tokens]
+            if tokens.stop == len(self._weight) and sums is not self._grad_hidden:
+                self._grad_hidden.copy_(sums)
+        if self._grad_weight is not None:
+            out = self._grad_weight[tokens]
             _matmul.multiply(gradient.T, self._hidden.T, out, accumulate=accumulate)
-        if self._at_bias is not None:
-            share = gradient.sum(0, dtype=self._at_bias.dtype)
-            self._at_bias[tokens] = self._at_bias[tokens] + share if accumulate else share
+        if self._grad_bias is not None:
+            share = gradient.sum(0, dtype=self._grad_bias.dtype)
+            self._grad_bias[tokens] = self._grad_bias[tokens] + share if accumulate else share
 
 
-def _part(model: Model, rows: slice, tokens: slice = slice(None)) -> Model:
+def _part(model: LogitSource, rows: slice, tokens: slice = slice(None)) -> LogitSource:
     hidden, weight, bias = model
-    return Model(hidden[rows], weight[tokens], None if bias is None else bias[tokens])
+    return LogitSource(hidden[rows], weight[tokens], None if bias is None else bias[tokens])
 
 
-def _write_logits(model: Model, rounding: Rounding | None, out: AnyArray) -> None:
+def _write_logits(model: LogitSource, rounding: Rounding | None, out: AnyArray) -> None:
     """Rounded logits include their bias. To the others, the measure adds it."""
     if rounding:
         rounding.write(*model, out)

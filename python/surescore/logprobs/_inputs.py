@@ -1,5 +1,6 @@
 """One checked call of an op, on logits or on a head."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from surescore._base.arrays import (
@@ -13,10 +14,10 @@ from surescore._base.arrays import (
 )
 from surescore._base.errors import InputError
 from surescore._base.gpu import is_capturing
-from surescore.logprobs import _backends, _checks, _dtensor, _passes
-from surescore.logprobs._plan import Job
-from surescore.logprobs._shard import VocabShard
-from surescore.logprobs._summary import Request
+from surescore.logprobs import _backends, _checks, _passes
+from surescore.logprobs._plan import NO_GRADIENTS, Call, Job, LogitSource
+from surescore.logprobs._shard import VocabShard, local_head, whole
+from surescore.logprobs._summary import SummaryRequest
 
 
 class Options(NamedTuple):
@@ -44,7 +45,7 @@ class Inputs(NamedTuple):
     weight: AnyArray
     bias: AnyArray
     targets: AnyArray  # Flat.
-    request: Request
+    request: SummaryRequest
     shard: VocabShard | None
     positions: tuple[int, ...]
     budget: int | None
@@ -55,8 +56,8 @@ class Inputs(NamedTuple):
     ) -> tuple[AnyArray, AnyArray]:
         """Return the table of a measure, and its values, weighted and reduced."""
         job = Job(kind, self.request, parameters, reduction, self.budget, (self.rounding, ""))
-        inputs = (self.values, self.weight, self.bias, None, None, None)
-        table, result = run(inputs, self.targets, factors, job, self.shard)
+        model = LogitSource(self.values, self.weight, self.bias)
+        table, result = run([model], self.targets, factors, job, self.shard)
         is_shaped = reduction != "none" or len(self.positions) == 1
         return table, result if is_shaped else result.reshape(self.positions)
 
@@ -77,24 +78,23 @@ class Inputs(NamedTuple):
 
 
 def run(
-    inputs: tuple[AnyArray, ...],
+    models: Sequence[LogitSource],
     keys: AnyArray,
     factors: AnyArray,
     job: Job,
     shard: VocabShard | None = None,
 ) -> tuple[AnyArray, AnyArray]:
-    """Return a job's table and result. `inputs` are the values, weight and bias of two models."""
+    """Return a job's table and result."""
     if not is_tensor(keys):
-        table, result, *_ = _passes.forward(inputs, keys, factors, [False] * 6, job)
+        call = Call(models, keys, factors, job, [NO_GRADIENTS] * len(models))
+        table, result, _ = _passes.forward(call)
         return table, result
-    if inputs[1] is None or (live := _live_positions(keys, job)) is None:
-        return _run_tensors(inputs, keys, factors, job, shard)
+    if models[0].weight is None or (live := _live_positions(keys, job)) is None:
+        return _run_tensors(models, keys, factors, job, shard)
     job = job._replace(is_all_live=True)
     if len(live) == len(keys):
-        return _run_tensors(inputs, keys, factors, job, shard)
-    fewer = tuple(
-        x if i % 3 or x is None else x.index_select(0, live) for i, x in enumerate(inputs)
-    )
+        return _run_tensors(models, keys, factors, job, shard)
+    fewer = [model._replace(values=model.values.index_select(0, live)) for model in models]
     factors = None if factors is None else factors[live]
     table, result = _run_tensors(fewer, keys[live], factors, job, shard)
     table = table.new_zeros(len(table), len(keys)).index_copy(1, live, table)
@@ -113,7 +113,7 @@ def _live_positions(keys: AnyArray, job: Job) -> AnyArray:
 
 
 def _run_tensors(
-    inputs: tuple[AnyArray, ...],
+    models: Sequence[LogitSource],
     keys: AnyArray,
     factors: AnyArray,
     job: Job,
@@ -123,18 +123,18 @@ def _run_tensors(
 
     is_sharded = shard is not None and len(shard._sizes) > 1
     if not is_sharded and (factors is None or not factors.requires_grad):
-        table, result, *_ = _ops.run(inputs, keys, factors, job)
-        return table, result
-    # Autograd takes it from the table on.
+        return _ops.run(_ops.call_of(models, keys, factors, job))
+    # The weighting and the reduction are left to autograd.
+    call = _ops.call_of(models, keys, None, job._replace(reduction="none"))
     if shard is not None and is_sharded:
         from surescore.logprobs import _sharded_ops
 
-        table = _sharded_ops.table(inputs, keys, job._replace(reduction="none"), shard)
+        table = _sharded_ops.table(call, shard)
         values = job.measure().values(table)
     else:
-        table, values, *_ = _ops.run(inputs, keys, None, job._replace(reduction="none"))
+        table, values = _ops.run(call)
     result = _passes.reduced(values, keys, factors, job)
-    return table, cast(result, result_dtype(inputs[0]), copy=True)
+    return table, cast(result, result_dtype(models[0].values), copy=True)
 
 
 def from_logits(
@@ -162,7 +162,7 @@ def from_head(
     details: bool = False,
     mean: bool = False,
 ) -> Inputs:
-    hidden, weight, bias = _dtensor.local_head(hidden, weight, options.bias, options.shard)
+    hidden, weight, bias = local_head(hidden, weight, options.bias, options.shard)
     options = options._replace(bias=bias)
     hidden = _checks.vectors(op, "hidden", hidden)
     weight = _checks.head(op, weight, hidden)
@@ -202,7 +202,7 @@ def masked_head(
     op: str, hidden: AnyArray, weight: AnyArray, mask: AnyArray, options: Options
 ) -> Inputs:
     """Check a head that has no targets. Token 0 stands in for one where a position counts."""
-    hidden = _checks.vectors(op, "hidden", _dtensor.whole(hidden))
+    hidden = _checks.vectors(op, "hidden", whole(hidden))
     kept = _checks.mask(op, mask, hidden, hidden.shape[:-1])
     targets = namespace(kept).where(kept, 0, options.ignore_index)
     return from_head(op, hidden, weight, targets, options)
@@ -242,7 +242,7 @@ def _complete(
             raise TypeError(f"{op}: shard must be a VocabShard, and needs tensors")
         if shard._size != width:
             raise InputError(f"{op}: this rank's shard has {shard._size} tokens, but got {width}")
-    request = Request(
+    request = SummaryRequest(
         _checks.transform(op, options.logit_scale, options.softcap, options.temperature),
         _checks.ignore_index(op, options.ignore_index),
         0 if shard is None else shard._first_token,

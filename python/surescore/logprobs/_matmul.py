@@ -69,11 +69,11 @@ def by_position(hidden: AnyArray) -> AnyArray:
     return hidden.T.contiguous().T if uses_own_product(hidden) else hidden
 
 
-def sums_for(at_hidden: AnyArray) -> AnyArray:
+def sums_for(grad_hidden: AnyArray) -> AnyArray:
     """Return where to sum the hidden states' gradient: in place, or in a faster layout."""
-    if uses_own_product(at_hidden):
-        return empty(at_hidden, dtype_name(at_hidden), *at_hidden.shape[::-1]).T
-    return at_hidden
+    if uses_own_product(grad_hidden):
+        return empty(grad_hidden, dtype_name(grad_hidden), *grad_hidden.shape[::-1]).T
+    return grad_hidden
 
 
 def multiply(x: AnyArray, w: AnyArray, out: AnyArray, *, accumulate: bool = False) -> None:

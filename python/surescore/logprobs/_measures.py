@@ -21,7 +21,7 @@ from surescore.logprobs._summary import (
     LOGSUMEXP,
     MEAN_LOGPROB,
     PAIR_FIELDS,
-    Request,
+    SummaryRequest,
 )
 
 
@@ -33,7 +33,7 @@ class Logits(NamedTuple):
 class Measure:
     """A measure whose value at each position is the first field of its table."""
 
-    def __init__(self, request: Request, *parameters: float) -> None:
+    def __init__(self, request: SummaryRequest, *parameters: float) -> None:
         self.request, self.parameters = request, parameters
 
     def fields(self) -> int:
@@ -61,10 +61,10 @@ class Measure:
     def values(self, table: AnyArray) -> AnyArray:
         return table[0]
 
-    def upstream(self, table: AnyArray, at_values: AnyArray) -> AnyArray:
+    def upstream(self, table: AnyArray, grad_values: AnyArray) -> AnyArray:
         """Carry a gradient at the values back to the table."""
         upstream = namespace(table).zeros_like(table)
-        upstream[0] = at_values
+        upstream[0] = grad_values
         return upstream
 
 
@@ -102,13 +102,13 @@ class CrossEntropy(Summary):
             losses = (1 - smoothing) * losses - smoothing * table[MEAN_LOGPROB]
         return losses + z_loss * table[LOGSUMEXP] ** 2 if z_loss else losses
 
-    def upstream(self, table: AnyArray, at_values: AnyArray) -> AnyArray:
+    def upstream(self, table: AnyArray, grad_values: AnyArray) -> AnyArray:
         smoothing, z_loss = self.parameters
-        upstream = super().upstream(table, (smoothing - 1) * at_values)
+        upstream = super().upstream(table, (smoothing - 1) * grad_values)
         if smoothing:
-            upstream[MEAN_LOGPROB] = -smoothing * at_values
+            upstream[MEAN_LOGPROB] = -smoothing * grad_values
         if z_loss:
-            upstream[LOGSUMEXP] = 2 * z_loss * table[LOGSUMEXP] * at_values
+            upstream[LOGSUMEXP] = 2 * z_loss * table[LOGSUMEXP] * grad_values
         return upstream
 
 
@@ -143,21 +143,21 @@ class Chosen(Measure):
     ) -> None:
         (model,), k, request = models, int(self.parameters[0]), self.request
         tokens, live = table[k : 2 * k].T.long(), self.live(keys)
-        at_tokens = upstream[:k].T.where(live[:, None] & (tokens >= 0) & self._counts(keys), 0.0)
+        grad_tokens = upstream[:k].T.where(live[:, None] & (tokens >= 0) & self._counts(keys), 0.0)
         # Each log-probability is a logit less the logsumexp.
-        summary, at_summary = table.new_zeros((2, FIELDS, len(keys)))
+        summary, grad_summary = table.new_zeros((2, FIELDS, len(keys)))
         summary[CAPPED_PEAK], summary[LOG_MASS] = table[-2:]
-        at_summary[LOGSUMEXP] = -at_tokens.sum(1)
+        grad_summary[LOGSUMEXP] = -grad_tokens.sum(1)
         # Near a peak the two parts cancel, so they are added before any rounding.
         dtype = result_dtype(model.values)
         gradient = empty(model.values, dtype, *model.values.shape)
         plain, targets = _without_targets(live, request)
-        Summary(plain).write_gradients(models, 0, targets, summary, at_summary, [gradient])
+        Summary(plain).write_gradients(models, 0, targets, summary, grad_summary, [gradient])
         places = (tokens - first_token).clamp(0, gradient.shape[1] - 1)
         z, _ = self._at(model, places, table[-2:])
-        at_logits = _plain.through_transform(cast(at_tokens, dtype), z, request.transform)
+        grad_logits = _plain.through_transform(cast(grad_tokens, dtype), z, request.transform)
         is_here = live[:, None] & (places == tokens - first_token)
-        outs[0].copy_(gradient.scatter_add_(1, places, at_logits.where(is_here, 0.0)))
+        outs[0].copy_(gradient.scatter_add_(1, places, grad_logits.where(is_here, 0.0)))
 
     def _counts(self, keys: AnyArray) -> AnyArray:
         return (keys != self.request.ignore_index).reshape(len(keys), -1)
@@ -173,7 +173,7 @@ class Chosen(Measure):
         return z, _plain.log_softmax(z, normalisers[0], normalisers[1], transform)
 
 
-class TopK(Chosen):
+class MostLikely(Chosen):
     def tokens(self, model: Logits, keys: AnyArray) -> AnyArray:
         xp, k = namespace(keys), int(self.parameters[0])
         parts = []
@@ -237,12 +237,12 @@ class JensenShannon(Measure):
         outs: Sequence[AnyArray],
     ) -> None:
         (beta,), live, dtype = self.parameters, self.live(keys), result_dtype(models[0].values)
-        at_terms = [cast(share * upstream[DIVERGENCE], dtype) for share in (beta, 1 - beta)]
+        grad_terms = [cast(share * upstream[DIVERGENCE], dtype) for share in (beta, 1 - beta)]
         for rows in _plain.blocks(models[0].values):
             for number, (z, probs, log_ratios) in enumerate(self._terms(models, table, rows)):
                 if outs[number] is not None:
                     excess = log_ratios - cast(table[PAIR_FIELDS + number, rows, None], dtype)
-                    slope = at_terms[number][rows, None] * _plain.weighted(probs, excess)
+                    slope = grad_terms[number][rows, None] * _plain.weighted(probs, excess)
                     gradient = _plain.through_transform(slope, z, self.request.transform)
                     outs[number][rows] = gradient.where(live[rows, None], 0.0)
 
@@ -265,7 +265,7 @@ MEASURES: dict[str, type[Measure]] = {
     "summary": Summary,
     "cross_entropy": CrossEntropy,
     "chosen": Chosen,
-    "top_k": TopK,
+    "top_k": MostLikely,
     "kl": KullbackLeibler,
     "jsd": JensenShannon,
 }
@@ -275,11 +275,11 @@ def _with_bias(model: Logits) -> AnyArray:
     return model.values if model.bias is None else model.values + model.bias
 
 
-def _without_targets(live: AnyArray, request: Request) -> tuple[Request, AnyArray]:
+def _without_targets(live: AnyArray, request: SummaryRequest) -> tuple[SummaryRequest, AnyArray]:
     return request._replace(ignore_index=-1), cast(live, "int64") - 1
 
 
-def _normalisers(model: Logits, live: AnyArray, request: Request) -> AnyArray:
+def _normalisers(model: Logits, live: AnyArray, request: SummaryRequest) -> AnyArray:
     """Return each row's capped peak and log mass. Both are NaN where every token is masked."""
     plain, targets = _without_targets(live, request)
     normalisers = Summary(plain).table([model], targets)[CAPPED_PEAK : LOG_MASS + 1]

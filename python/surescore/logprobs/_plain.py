@@ -12,7 +12,7 @@ from surescore.logprobs._summary import (
     LOGPROB,
     LOGSUMEXP,
     MEAN_LOGPROB,
-    Request,
+    SummaryRequest,
     Transform,
 )
 
@@ -72,7 +72,7 @@ def _flat(logits: AnyArray) -> AnyArray:
 
 
 def summarise(
-    logits: AnyArray, weight: None, bias: AnyArray, targets: AnyArray, request: Request
+    logits: AnyArray, weight: None, bias: AnyArray, targets: AnyArray, request: SummaryRequest
 ) -> AnyArray:
     torch, logits, transform = namespace(logits), _flat(logits), request.transform
     parts = []
@@ -103,7 +103,7 @@ def write_gradient(
     logits: AnyArray,
     bias: AnyArray,
     targets: AnyArray,
-    request: Request,
+    request: SummaryRequest,
     summary: AnyArray,
     upstream: AnyArray,
     out: AnyArray,

@@ -123,8 +123,8 @@ class Recipe(NamedTuple):
             case aten.detach.default, _:
                 return self.detach()
             case aten._to_copy.default, _ if _is_cast(logits, **kwargs):
-                wanted = kwargs.get("dtype") or dtype
-                return self if wanted == dtype else self._then("cast", wanted)
+                target = kwargs.get("dtype") or dtype
+                return self if target == dtype else self._then("cast", target)
             case aten.mul.Tensor, [int(factor) | float(factor)] if 0 < factor < inf:
                 return self._replace(scale=self.scale * factor)._then("mul", dtype, factor)
             case aten.div.Tensor, [int(divisor) | float(divisor)] if 0 < divisor < inf:

@@ -1,8 +1,9 @@
-"""The layout of a vocabulary that is split over ranks."""
+"""A head that is split over ranks: slices of its vocabulary, and DTensors as plain tensors."""
 
 import operator
 from typing import Any
 
+from surescore._base.arrays import AnyArray
 from surescore._base.errors import InputError
 from surescore._base.extras import require
 
@@ -50,3 +51,45 @@ class VocabShard:
     def __repr__(self) -> str:
         end = self._first_token + self._size
         return f"VocabShard(tokens {self._first_token} to {end - 1} of {self._vocabulary})"
+
+
+def is_dtensor(value: object) -> bool:
+    return hasattr(value, "device_mesh")
+
+
+def gathered(weight: AnyArray) -> AnyArray:
+    """Return the whole of a sharded weight or bias, and anything but a DTensor as it is.
+
+    Its gradient is averaged over the ranks, as FSDP's is. That is right whether each rank has its
+    own batch or all have the same one. ``full_tensor()`` alone would keep only this rank's.
+    """
+    if not is_dtensor(weight):
+        return weight
+    from torch.distributed.tensor import Partial
+
+    mesh = weight.device_mesh
+    return weight.full_tensor(grad_placements=[Partial("avg")] * mesh.ndim)
+
+
+def local_head(
+    hidden: AnyArray, weight: AnyArray, bias: AnyArray, shard: VocabShard | None
+) -> tuple[AnyArray, AnyArray, AnyArray]:
+    """Return the hidden states, weight and bias for this rank to work on.
+
+    FSDP and tensor parallelism both split a weight by rows. Only ranks that have the same hidden
+    states can keep to their own rows, and they say so with a `shard`.
+    """
+    local = gathered if shard is None else _own_rows
+    return whole(hidden), local(weight), local(bias)
+
+
+def whole(hidden: AnyArray) -> AnyArray:
+    return hidden.full_tensor() if is_dtensor(hidden) else hidden
+
+
+def _own_rows(tensor: AnyArray) -> AnyArray:
+    if not is_dtensor(tensor):
+        return tensor
+    from torch.distributed.tensor import Shard
+
+    return tensor.redistribute(placements=[Shard(0)]).to_local()

@@ -65,9 +65,9 @@ def _with_gradient() -> Any:
             return torch.from_numpy(loss)
 
         @staticmethod
-        def backward(ctx: Any, at_loss: AnyArray) -> tuple[AnyArray, None, None]:
+        def backward(ctx: Any, grad_loss: AnyArray) -> tuple[AnyArray, None, None]:
             refuse_second_derivative()
-            return ctx.saved_tensors[0] * at_loss, None, None
+            return ctx.saved_tensors[0] * grad_loss, None, None
 
     # Function.apply would only look again for the transforms that `_views` has ruled out.
     return super(torch.autograd.Function, KnownGradient).apply

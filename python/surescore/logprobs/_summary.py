@@ -27,7 +27,7 @@ class Transform(NamedTuple):
     scale: float
 
 
-class Request(NamedTuple):
+class SummaryRequest(NamedTuple):
     """What to summarise. The logits may be a slice of the vocabulary, from `first_token` on."""
 
     transform: Transform
@@ -38,7 +38,7 @@ class Request(NamedTuple):
     mean_logprob: bool
 
 
-def join(parts: AnyArray, shares: AnyArray, request: Request) -> AnyArray:
+def join(parts: AnyArray, shares: AnyArray, request: SummaryRequest) -> AnyArray:
     """Join ``[slices, FIELDS, positions]`` into the summary of all those slices.
 
     `shares` are the slices' shares of the joined tokens. Ignored positions come out unspecified.

@@ -25,17 +25,17 @@ class Products(torch.autograd.Function):
         if not torch.compiler.is_compiling():
             _checks.refuse_second_derivative()
         hidden, weight, ids = (tensor.detach() for tensor in ctx.saved_tensors)
-        gradient, at_hidden, at_weight = gradient.to(hidden.dtype), None, None
+        gradient, grad_hidden, grad_weight = gradient.to(hidden.dtype), None, None
         if ctx.needs_input_grad[0]:
-            at_hidden = F.embedding_bag(ids, weight, mode="sum", per_sample_weights=gradient)
+            grad_hidden = F.embedding_bag(ids, weight, mode="sum", per_sample_weights=gradient)
         if ctx.needs_input_grad[1]:  # Each token sums its own positions, so nothing is atomic.
             tokens, order = ids.flatten().sort(stable=True)
             starts = torch.searchsorted(tokens, torch.arange(len(weight), device=ids.device))
-            at_weight = F.embedding_bag(
+            grad_weight = F.embedding_bag(
                 order // ids.shape[1],
                 hidden,
                 starts,
                 mode="sum",
                 per_sample_weights=gradient.flatten()[order],
             )
-        return at_hidden, at_weight, None
+        return grad_hidden, grad_weight, None
