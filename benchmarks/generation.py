@@ -21,7 +21,9 @@ import transformers
 
 import surescore
 from benchmarks.harness import Peer, Row, fastest
+from surescore.scoring._own_task import OwnTask
 from surescore.scoring._scorer import Scorer
+from surescore.scoring._task import load_task
 
 TITLE = "Generated answers"
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -62,20 +64,26 @@ class Answers:
         self.drafts: dict[bytes, Any] = {}
 
     def ours(self) -> None:
-        self.found["ours"] = responses(Scorer(original(), drafts=self.drafts).score(self.task))
+        self.found["ours"] = responses(
+            Scorer(original(), drafts=self.drafts).score(load_task(self.task))
+        )
 
     def lm_eval(self, batch_size: int) -> None:
         from lm_eval.api.instance import Instance
         from lm_eval.models.huggingface import HFLM
 
         back_end = HFLM(original(), tokenizer=MODEL, batch_size=batch_size)
-        chats = [self.task._writers[None].write(one).context for one in self.task._all_items()]
+        task = load_task(self.task)
+        assert isinstance(task, OwnTask)
+        chats = [task.writers[None].write(one).context for one in task.items()]
         prompts, settings = map(back_end.apply_chat_template, chats), {"until": STOPS}
         requests = [Instance("generate_until", {}, (one, settings), 0) for one in prompts]
         self.found["peer"] = back_end.generate_until(requests, disable_tqdm=True)
 
     def twin_after(self) -> None:
-        self.found["ours"] = responses(Scorer(twin(), drafts=dict(self.drafts)).score(self.task))
+        self.found["ours"] = responses(
+            Scorer(twin(), drafts=dict(self.drafts)).score(load_task(self.task))
+        )
 
     def twin_alone(self) -> None:
         self.found["peer"] = responses(surescore.score(twin(), self.task))

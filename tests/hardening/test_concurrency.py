@@ -48,7 +48,7 @@ def calls(tmp_path, set_threads):
         lambda: surescore.scaling.fit("power", RUNS, **FEW).to_dict(),
         lambda: results.write(tmp_path / "results"),
         lambda: surescore.read(tmp_path / "results").to_arrow().to_pydict(),
-        lambda: list(surescore.Task(tmp_path / "task.csv", fields={"id": None})._all_items()),
+        lambda: list(surescore.Task(tmp_path / "task.csv", fields={"id": None})._loaded.items()),
         lambda: index.overlap(tokens[:500], parts=4).tolist(),
     ]
 

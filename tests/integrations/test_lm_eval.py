@@ -10,7 +10,8 @@ import transformers
 import surescore
 from surescore import InputError, Task
 from surescore.cli import main
-from surescore.scoring import _named
+from surescore.scoring import _named_task
+from surescore.scoring._task import load_task
 from tiny_models import (
     CORPUS,
     QUESTIONS,
@@ -143,7 +144,7 @@ def test_the_arguments_of_the_hf_back_end(folder, tmp_path):
 
 @pytest.fixture(autouse=True)
 def without_lm_evals_own_tasks(monkeypatch):
-    monkeypatch.setattr(_named, "_own_tasks", dict)  # Listing them takes many seconds.
+    monkeypatch.setattr(_named_task, "_own_tasks", dict)  # Listing them takes many seconds.
 
 
 @pytest.fixture(scope="module")
@@ -249,8 +250,8 @@ def test_benchmarks_by_name_match_lm_eval(folder, definitions, names, options):
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 @pytest.mark.parametrize("name", ["twice", "first"])
 def test_a_named_benchmark_never_shows_an_item_its_own_answer(definitions, name):
-    named = Task(name, include_path=definitions, shots=3)._named
-    for item in named.items:
+    named = load_task(Task(name, include_path=definitions, shots=3))
+    for item in named.items():
         context = named.arguments(item, None)[0][0]
         assert context.count(item.values["question"]) == 1
         assert sum(context.count(one["question"]) for one in QUESTIONS) == 4

@@ -170,7 +170,7 @@ def kill_a_scorer(processes):
     for _ in range(1200):
         for process in processes():
             with contextlib.suppress(psutil.NoSuchProcess):
-                if "".join(process.cmdline()).startswith("ray::Scorer"):
+                if "".join(process.cmdline()).startswith("ray::ScoringActor"):
                     process.kill()
                     return True
         time.sleep(0.05)

@@ -12,7 +12,7 @@ def test_a_model_loads_once_and_within_a_task_whose_retries_are_bounded(monkeypa
         raise MemoryError("too large")
 
     monkeypatch.setattr(_scoring, "LocalScorer", open_model)
-    scorer = _scoring.Scorer("big", str(tmp_path), _scoring.with_defaults({}))
+    scorer = _scoring.ScoringActor("big", str(tmp_path), _scoring.with_defaults({}))
     assert not loads
     for _ in range(2):
         assert "too large" in scorer.run(surescore.Task(["some text"])).reason

@@ -116,7 +116,7 @@ def test_a_tasks_numbers_keep_their_written_form(tmp_path, form, is_pipe):
         threading.Thread(target=path.write_text, args=[text], daemon=True).start()
     else:
         path.write_text(text)
-    item = next(Task(path)._all_items())
+    item = next(Task(path)._loaded.items())
     assert (item.values["question"], item.targets) == ("1.50", ("2.50", "1e3", "2"))
 
 

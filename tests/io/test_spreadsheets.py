@@ -204,7 +204,7 @@ def test_a_tasks_cells_read_as_they_are_displayed(tmp_path):
         book.active.append([value, " x"])
         book.active.cell(row, 1).number_format = pattern
     book.save(tmp_path / "f.xlsx")
-    shown = [item.values["context"] for item in Task(tmp_path / "f.xlsx")._all_items()]
+    shown = [item.values["context"] for item in Task(tmp_path / "f.xlsx")._loaded.items()]
     assert shown == [text for _, _, text in cells]
 
 

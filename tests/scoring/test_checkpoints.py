@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_map_only
 import surescore
 from surescore import InputError, Task
 from surescore.cli import main
-from surescore.scoring import _measuring
+from surescore.scoring import _batcher
 from tiny_models import (
     BOS,
     CORPUS,
@@ -189,7 +189,7 @@ def divergence(reference, model, context, continuation):
     ],
 )
 def test_the_divergence_from_a_reference(kind, settings, monkeypatch):
-    monkeypatch.setattr(_measuring, "_LOGITS_PER_STRIP", 7 * VOCAB_SIZE)
+    monkeypatch.setattr(_batcher, "_LOGITS_PER_STRIP", 7 * VOCAB_SIZE)
     model, reference = tiny_model("llama"), tiny_model(kind, **settings)
     options = {"tokenizer": tiny_tokenizer(), "reference": reference}
     documents = surescore.score(model, CORPUS, **options)

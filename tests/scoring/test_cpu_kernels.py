@@ -4,6 +4,7 @@ import copy
 import functools
 import math
 import pkgutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -223,6 +224,48 @@ def test_a_model_is_left_as_it_was_even_after_an_error(monkeypatch):
         model(torch.tensor([[3, 4, 5]]))
     assert model.training
     assert not called
+
+
+def assert_scored_as_it_runs(model):
+    sequences = branching_sequences()[1:4]
+    for tokens, found in zip(sequences, logprobs_of(model, sequences), strict=True):
+        expected = token_logprobs(model, tokens[:1].tolist(), tokens[1:].tolist())
+        np.testing.assert_allclose(found, expected, atol=2e-4)
+
+
+def test_a_forward_that_was_replaced_on_its_class_is_run(monkeypatch):
+    model = tiny_model("llama")
+    norm = type(model.model.norm)
+    usual = norm.forward
+    monkeypatch.setattr(norm, "forward", functools.wraps(usual)(lambda *given: 2 * usual(*given)))
+    assert_scored_as_it_runs(model)
+
+
+def test_a_mode_of_the_callers_sees_the_layers():
+    class Doubling(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            found = function(*args, **(kwargs or {}))
+            return 2 * found if function is F.linear and len(args[1]) != VOCAB_SIZE else found
+
+    model = tiny_model("llama")
+    with Doubling():
+        assert_scored_as_it_runs(model)
+
+
+def test_threads_can_score_one_model():
+    model, sequences = tiny_model("llama").train(), branching_sequences()[1:4]
+    expected = logprobs_of(model, sequences)
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(lambda _: logprobs_of(model, sequences), range(6))) == [expected] * 6
+    assert model.training
+
+
+def test_training_gets_gradients_after_scoring_under_one_autocast():
+    model = tiny_model("llama")
+    with torch.autocast("cpu", torch.bfloat16):
+        surescore.score(model, [{"input_ids": [3, 4, 5]}])
+        model(torch.tensor([[3, 4, 5]])).logits.sum().backward()
+    assert all(weight.grad is not None for weight in model.parameters())
 
 
 @pytest.mark.skipif("OpenMP" not in torch.__config__.parallel_info(), reason="torch has no OpenMP")

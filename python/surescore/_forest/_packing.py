@@ -22,7 +22,7 @@ CACHE_NAMES = ("cache", "past_key_values")  # transformers renamed it within ver
 class Packing:
     """Each argument is ``[row, column]``. Rows share a prefix while their `tokens` are equal.
 
-    A masked position is left out, unless it `is_wanted`. Then it is run, but no other sees it.
+    A masked position is left out, unless it `is_read`. Then it is run, but no other sees it.
     """
 
     def __init__(
@@ -30,9 +30,9 @@ class Packing:
         tokens: Indices,
         positions: Indices,
         is_real: NDArray[np.bool_],
-        is_wanted: NDArray[np.bool_],
+        is_read: NDArray[np.bool_],
     ) -> None:
-        is_kept, self.shape = is_real | is_wanted, is_real.shape
+        is_kept, self.shape = is_real | is_read, is_real.shape
         # transformers starts a row's windows and chunks at its first real token.
         firsts = is_real.argmax(1)
         places = np.maximum(np.arange(self.shape[1]) - firsts[:, None], 0)

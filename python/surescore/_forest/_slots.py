@@ -62,7 +62,7 @@ class Cache:
 
     @property
     def members(self) -> list[int]:
-        """The sequences that are held, in the order in which a `Step` takes them."""
+        """The sequences that are held, in the order in which a `DecodingStep` takes them."""
         return [number for bucket in self.buckets for number in bucket.members]
 
     def absorb(self, other: "Cache", first: int) -> None:
@@ -133,7 +133,7 @@ class _Grid:
         return mixed.reshape(n_slots, query.shape[1], width, -1)[self.slots, :, self.offsets][None]
 
 
-class Step:
+class DecodingStep:
     """A pass in which each of a cache's members adds a chunk of tokens after its first `starts`."""
 
     def __init__(

@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from surescore.racing import race
+    from surescore.scoring._task import load_task
 
     with collecting_warnings() as notes:
         models, tasks, options = scoring_input(args)
@@ -44,6 +45,6 @@ def run(args: argparse.Namespace) -> int:
                 progress=update,
                 **options,
             )
-    args.files = [*tasks[0]._files, *filter(None, [args.output])]
+    args.files = [*load_task(tasks[0]).files, *filter(None, [args.output])]
     emit(found, args, notes)
     return 0

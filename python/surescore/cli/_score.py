@@ -62,13 +62,14 @@ def _check_gate(
 ) -> None:
     """Find now what would otherwise go wrong only once the work is done."""
     from surescore.scoring._metrics import REFERENCE_METRICS
+    from surescore.scoring._task import load_task
 
     if (args.margin or limits.keys() & set(REFERENCE_METRICS)) and not has_reference:
         raise InputError("--margin, and a --limit on the divergence, need --reference")
     if args.strict_gate and not (limits or args.margin):
         raise InputError("--strict-gate needs --margin, or a --limit such as kl=0.01")
     known = [name for task in tasks for name in (task.name, *task.metrics)]
-    known += [item.benchmark or "" for task in tasks if task._named for item in task._named.items]
+    known += [name for task in tasks for name in load_task(task).benchmark_names()]
     for name in (*limits, *dict(args.margin or ())):
         if name not in (*known, *REFERENCE_METRICS, "*"):
             raise InputError(f"{name!r} is none of the tasks, and none of their metrics")

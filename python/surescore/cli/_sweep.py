@@ -77,10 +77,11 @@ def _read(args: argparse.Namespace) -> "Results":
 def _score(args: argparse.Namespace, cluster: "RayCluster") -> "Results":
     from surescore.scoring import Task
     from surescore.scoring._score import check_output
+    from surescore.scoring._task import load_task
 
     tasks = [Task(path) for path in args.task]
     for task in tasks if args.output else ():
-        check_output(args.output, task._files)
+        check_output(args.output, load_task(task).files)
     results = cluster.score(args.model, tasks, gpus_per_model=args.gpus_per_model)
     if args.output:
         results.write(args.output)

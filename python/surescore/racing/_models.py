@@ -17,8 +17,8 @@ from surescore.racing._contestants import (
     digest,
     is_function,
 )
-from surescore.scoring import Task
 from surescore.scoring._engine import run_requests
+from surescore.scoring._loaded_task import LoadedTask
 from surescore.scoring._requests import TOKEN_SCORE
 from surescore.scoring._scorer import Scorer
 
@@ -35,7 +35,7 @@ _N_SAMPLED = 3
 
 def of_models(
     models: Mapping[str, Any],
-    task: Task,
+    task: LoadedTask,
     metric: str | None,
     bounds: Bounds | None,
     options: dict[str, Any],
@@ -46,9 +46,9 @@ def of_models(
         )
     if options.get("reference") is not None:
         raise InputError("a race takes no reference. Enter that model as a contestant")
-    name, kind = task._metric(metric)
+    name, kind = task.metric(metric)
     kind = kind if bounds is None else replace(kind, bounds=bounds)
-    ids, clusters = task._labels()
+    ids, clusters = task.labels()
     pool = ItemPool(ids, clusters, name, kind, lambda: iter([digest([ids, name, described(kind)])]))
 
     options = options | {"drafts": {}}
@@ -61,16 +61,16 @@ def of_models(
     return pool, {one: contestant(one) for one in models}
 
 
-def identity_of(scorer: Scorer, task: Task, saved: dict[str, Any] | None) -> dict[str, Any]:
+def identity_of(scorer: Scorer, task: LoadedTask, saved: dict[str, Any] | None) -> dict[str, Any]:
     own = scorer.identity(task)
-    if grading := task._settings.get("generation"):
+    if grading := task.settings.get("generation"):
         own["grading"] = digest(grading)
     if saved and any(saved.get(key) != own.get(key) for key in _WHAT_MATTERS):
         raise ChangedError
-    if not (server := scorer.server) or task._only_writes:
+    if not (server := scorer.server) or task.only_writes:
         return own
     # A server shows its weights only in its scores, so some of those are kept to know it by.
-    first = task._select(range(min(_N_SAMPLED, len(task))))
+    first = task.select(range(min(_N_SAMPLED, len(task))))
     requests = next(scorer.encode(first)[1]).requests[:_N_SAMPLED]
     if saved and (sample := saved.get("sample")):
         with server.running(requests):

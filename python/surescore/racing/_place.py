@@ -39,7 +39,7 @@ from surescore.racing._scores import GatheredScores
 from surescore.results import Results
 from surescore.scoring._score import check_output
 from surescore.scoring._scorer import Scorer
-from surescore.scoring._task import as_task
+from surescore.scoring._task import load_task
 
 _DEFAULT_ITEMS = 50  # For each benchmark.
 _GROWTH = 0.03  # Batches grow, so that a long run does not spend its time on intervals.
@@ -133,8 +133,8 @@ def place(
         raise InputError("a model needs a task to be placed on")
     else:
         is_list = isinstance(task, list | tuple) and not any(isinstance(x, Mapping) for x in task)
-        tasks = [as_task(one) for one in (task if is_list else [task])]
-        files = [file for one in tasks for file in one._files]
+        tasks = [load_task(one) for one in (task if is_list else [task])]
+        files = [file for one in tasks for file in one.files]
         entries, identity = _of_model(Scorer(model, name=name, **options), tasks, panels)
     first, *others = (panels[benchmark] for benchmark in entries)
     (low, high), sign = ends_of(first.metric), first.sign
@@ -298,7 +298,7 @@ def _of_model(
             f", but they are {listed(names) or 'none'}"
         )
     for name, task in zip(names, tasks, strict=True):
-        task._metric(panels[name].metric_name)  # It refuses a metric that the task does not give.
+        task.metric(panels[name].metric_name)  # It refuses a metric that the task does not give.
 
     def score(task: Any, places: Indices) -> Results:
         return scorer.score(task, places.tolist())
@@ -307,5 +307,5 @@ def _of_model(
         pairs = zip(tasks, saved or [None] * len(tasks), strict=True)
         return [identity_of(scorer, task, one) for task, one in pairs]
 
-    entries = [(task._labels()[0], functools.partial(score, task)) for task in tasks]
+    entries = [(task.labels()[0], functools.partial(score, task)) for task in tasks]
     return dict(zip(names, entries, strict=True)), identity

@@ -30,7 +30,7 @@ from surescore.racing._scores import GatheredScores
 from surescore.results import Metric, Results
 from surescore.results._known import metric_named
 from surescore.scoring._score import check_output
-from surescore.scoring._task import as_task
+from surescore.scoring._task import load_task
 
 
 def race(
@@ -129,7 +129,7 @@ def race(
     elif higher_is_better is not None or clusters is not None:
         raise InputError("for models, the task gives the clusters and the metric its direction")
     else:
-        files = (task := as_task(task))._files
+        files = (task := load_task(task)).files
         pool, entered = of_models(given, task, metric, bounds, options)
     schedule = Schedule.of(len(pool.items), pool.clusters, seed)
     thinning = None if history is None else Thinning.of(history, pool, seed)

@@ -188,7 +188,7 @@ def _checked_prompts(prompts: Any, vocabulary: int, longest: int) -> list[tuple[
     return texts
 
 
-def _listed(name: str, values: Any, wanted: str) -> list[Any]:
+def _listed(name: str, values: Any, expected: str) -> list[Any]:
     if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
-        raise InputError(f"{name} must be a list with {wanted}, got {type(values).__name__}")
+        raise InputError(f"{name} must be a list with {expected}, got {type(values).__name__}")
     return list(values)

@@ -4,15 +4,19 @@ import contextlib
 import itertools
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from surescore._base.errors import InputError, SurescoreWarning
 from surescore._forest._nodes import Forest
+from surescore.logprobs import token_kl, token_stats
+from surescore.logprobs._deferred import DeferredLogits
+from surescore.logprobs._matmul import multiply
 from surescore.scoring._engine import Report, ShortcutError
-from surescore.scoring._measuring import measure
 from surescore.scoring._model import Model
 from surescore.scoring._requests import (
     PAIRED_TOKEN_SCORE,
@@ -62,7 +66,8 @@ class Batcher:
     def running(self, requests: Sequence[Request]) -> Iterator[None]:
         self._check_vocabulary(requests)
         with contextlib.ExitStack() as stack:
-            for model in self._models:
+            # In one order, so that two threads never each wait for the other's model.
+            for model in sorted(self._models, key=lambda model: id(model.lock)):
                 stack.enter_context(model.evaluating())
             yield
 
@@ -121,26 +126,26 @@ class Batcher:
         while start < n_nodes:
             left = n_nodes - start
             stop = start + math.ceil(left / math.ceil(left / self._budget))  # Even batches.
-            wanted = np.flatnonzero((start <= scored) & (scored < stop))
-            places = scored[wanted] - start
-            queries = Queries(np.zeros_like(places), places, targets[wanted])
+            in_batch = np.flatnonzero((start <= scored) & (scored < stop))
+            places = scored[in_batch] - start
+            queries = Queries(np.zeros_like(places), places, targets[in_batch])
             try:
                 passes = [
                     model.branch_logits(tree, start, stop, queries, past)
                     for model, past in zip(self._models, pasts, strict=True)
                 ]
-                scores[wanted] = measure(queries.targets, *(logits for logits, _ in passes))
+                scores[in_batch] = measure(queries.targets, *(logits for logits, _ in passes))
             except (MemoryError, RuntimeError) as error:
                 self._budget = halved(error, stop - start, can_split=stop - start > 1)
             else:
                 start, pasts = stop, [past for _, past in passes]
                 report(start / n_nodes)
-        # No mask stops a NaN, so one request's would spoil all that share its batch.
+        # A NaN can pass through an attention mask to other requests, so those are run again.
         parts = split_scores(scores, requests)
-        if spoiled := [index for index, part in enumerate(parts) if has_nan(part)]:
-            chosen = [requests[index] for index in spoiled]
+        if with_nan := [index for index, part in enumerate(parts) if has_nan(part)]:
+            chosen = [requests[index] for index in with_nan]
             again = split_scores(self._run_rows(chosen, lambda _: None)[0], chosen)
-            for index, part in zip(spoiled, again, strict=True):
+            for index, part in zip(with_nan, again, strict=True):
                 parts[index][:] = part
         return scores, list(range(len(requests)))
 
@@ -227,3 +232,53 @@ def _require_lack_of_memory(error: Exception) -> None:
     signs = ("out of memory", "can't allocate memory", "not enough memory", "bad_alloc")
     if not isinstance(error, MemoryError) and not any(s in str(error).lower() for s in signs):
         raise error
+
+
+_LOGITS_PER_STRIP = 2**24
+
+
+def measure(targets: Tokens, logits: Tensor, reference: Tensor | None = None) -> TokenScores:
+    """Score `targets`. With a reference's logits, also say how far the model is from it."""
+    if reference is None:
+        return _score(targets, logits, TOKEN_SCORE)
+    own, theirs = _strips_of(logits), _strips_of(reference)
+    width = min(logits.shape[1], reference.shape[1])  # One vocabulary may be padded further.
+    step = max(_LOGITS_PER_STRIP // width, 1)
+    parts = [np.empty(0, PAIRED_TOKEN_SCORE)]
+    for start in range(0, len(targets), step):
+        rows = slice(start, start + step)
+        p, q = theirs(rows), own(rows)
+        scores = _score(targets[rows], q, PAIRED_TOKEN_SCORE)
+        scores["reference"] = _score(targets[rows], p, TOKEN_SCORE)
+        p, q = p.to(q.device)[:, :width], q[:, :width]
+        scores["kl"] = token_kl(p, q).cpu().numpy()
+        scores["agrees"] = (p.argmax(1) == q.argmax(1)).cpu().numpy()
+        parts.append(scores)
+    return np.concatenate(parts)
+
+
+def _score(targets: Tokens, logits: Tensor, dtype: np.dtype[np.void]) -> TokenScores:
+    stats = token_stats(logits, torch.from_numpy(targets).long().to(logits.device))
+    scores = np.empty(len(targets), dtype)
+    scores["logprob"] = stats.logprob.cpu().numpy()
+    scores["is_greedy"] = stats.is_greedy.cpu().numpy()
+    return scores
+
+
+def _strips_of(logits: Tensor) -> Callable[[slice], Tensor]:
+    """Return a way to some rows of the logits, which computes no others if they are deferred."""
+    if not isinstance(logits, DeferredLogits) or not (head := logits.operands()) or head.rounding:
+        return logits.__getitem__
+
+    def compute(rows: slice) -> Tensor:
+        hidden = head.hidden[rows]
+        dtype = torch.promote_types(hidden.dtype, torch.float32)
+        strip = hidden.new_empty(len(hidden), len(head.weight), dtype=dtype)
+        multiply(hidden, head.weight, strip)
+        if head.bias is not None:
+            strip += head.bias
+        if head.logit_scale != 1:
+            strip *= head.logit_scale
+        return strip.div_(head.softcap).tanh_().mul_(head.softcap) if head.softcap else strip
+
+    return compute

@@ -14,7 +14,7 @@ import numpy as np
 
 from surescore._base.checks import choice
 from surescore._base.errors import InputError, SurescoreWarning
-from surescore.scoring._source import Record, look_up, parse_list
+from surescore.scoring._source import SourceRow, look_up, parse_list
 from surescore.scoring._training_data import (
     SEQUENCE_FIELDS,
     Question,
@@ -124,7 +124,7 @@ def field_names(fields: Fields) -> list[str]:
 class ItemParser:
     """Checks a task's records, some at a time. The `first` of them decide the kind of task."""
 
-    def __init__(self, first: Sequence[Record], fields: Fields, grader: object = None) -> None:
+    def __init__(self, first: Sequence[SourceRow], fields: Fields, grader: object = None) -> None:
         if not first:
             raise InputError("the task has no items")
         self._fields, self._roles = fields, _assign_roles(first, fields)
@@ -154,7 +154,7 @@ class ItemParser:
         used += _ROLES_OF_KIND[self.kind]  # An item's values have its prompt under this name too.
         return [*used, *(SEQUENCE_FIELDS if self.kind == "tokens" else ())]
 
-    def parse(self, records: Sequence[Record]) -> list[Item]:
+    def parse(self, records: Sequence[SourceRow]) -> list[Item]:
         """Return the next items. Blank documents are left out."""
         for role in {"cluster", "group"}.difference(self._roles, self._fields):
             self._roles |= {role: role} if _is_present(role, records) else {}
@@ -170,22 +170,22 @@ class ItemParser:
             if self.kind != "documents" or targets[row][0].strip()
         ]
 
-    def _value(self, role: str, record: Record, absent: object = None) -> Any:
+    def _value(self, role: str, record: SourceRow, absent: object = None) -> Any:
         field = self._roles.get(role)
         return look_up(record.values, str(field), absent) if field else absent
 
-    def _text(self, role: str, record: Record) -> Any:
+    def _text(self, role: str, record: SourceRow) -> Any:
         """Delimited text cannot tell an empty cell from a null, but a lost key is an error."""
         found = self._value(role, record, absent=...)
         return None if found is ... else "" if found is None else found
 
-    def _label(self, role: str, record: Record) -> str | None:
+    def _label(self, role: str, record: SourceRow) -> str | None:
         found = self._value(role, record)
         return (
             None if found is None and role != "id" else as_text(found, role, record.where).strip()
         )
 
-    def _targets(self, record: Record) -> tuple[str, ...]:
+    def _targets(self, record: SourceRow) -> tuple[str, ...]:
         if self.kind == "multiple_choice":
             return _parse_choices(record.values, self._roles["choices"], record.where)
         if self.kind == "continuation":
@@ -201,7 +201,7 @@ class ItemParser:
             return (as_text("" if text is None else text, "text", record.where),)
         return ()
 
-    def _question(self, record: Record) -> tuple[Any, Question]:
+    def _question(self, record: SourceRow) -> tuple[Any, Question]:
         """A chat is cut back to its question, since a last answer in it would leak."""
         asked, given, chat = self._value("question", record), self._value("answer", record), None
         if asked is None or "messages" in self._fields:
@@ -220,7 +220,7 @@ class ItemParser:
         answers = tuple(as_text(one, "answer", record.where) for one in listed)
         return asked, Question(record.values, answers, chat)
 
-    def _item(self, number: int, record: Record, targets: tuple[str, ...], answer: int) -> Item:
+    def _item(self, number: int, record: SourceRow, targets: tuple[str, ...], answer: int) -> Item:
         values, where = record
         content: Any = None
         hashed: object = None
@@ -294,11 +294,11 @@ def _filled(value: object, what: str, where: str) -> str:
     return text
 
 
-def _is_present(field: str, records: Sequence[Record]) -> bool:
+def _is_present(field: str, records: Sequence[SourceRow]) -> bool:
     return any(look_up(record.values, field) is not None for record in records)
 
 
-def _assign_roles(records: Sequence[Record], fields: Fields) -> dict[str, str | Sequence[str]]:
+def _assign_roles(records: Sequence[SourceRow], fields: Fields) -> dict[str, str | Sequence[str]]:
     for role, names in fields.items():
         for name in _listed(names):
             if not _is_present(name, records):
@@ -314,7 +314,7 @@ def _assign_roles(records: Sequence[Record], fields: Fields) -> dict[str, str | 
     return roles
 
 
-def _require_gradable(record: Record, roles: Fields) -> None:
+def _require_gradable(record: SourceRow, roles: Fields) -> None:
     if "choices" in roles:
         raise UnsuitedError(
             f"{record.where}: the answer is one of the choices, which need no grader. To have it "
@@ -329,7 +329,7 @@ def _require_gradable(record: Record, roles: Fields) -> None:
         )
 
 
-def _find_kind(records: Sequence[Record], roles: Fields, fields: Fields) -> Kind:
+def _find_kind(records: Sequence[SourceRow], roles: Fields, fields: Fields) -> Kind:
     values, where = records[0]
     for known in (fields, roles):
         for role, kind in _KIND_BY_ROLE.items():

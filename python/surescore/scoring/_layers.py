@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from surescore._base.arrays import is_observed
 from surescore._forest import _kernels
 
 # Classes go by name, since a plain torch module is scored without transformers.
@@ -49,12 +50,25 @@ def fast_layers(module: nn.Module, *, but: nn.Module | None, is_decoding: bool) 
     torch.empty(_LARGEST_HEAP_BLOCK, dtype=torch.uint8, device="cpu")
     spared = set(but.modules()) if but is not None else set()
     with _kernels.on_torch_threads(), contextlib.ExitStack() as undo:
-        for layer in module.modules():
-            is_free = layer not in spared and "forward" not in vars(layer)
+        for layer in () if _is_intercepted() else module.modules():
+            is_free = layer not in spared and _has_original_forward(layer)
             if is_free and (forward := _fast_forward(layer, is_decoding)):
                 vars(layer)["forward"] = forward
                 undo.callback(vars(layer).pop, "forward")
         yield
+
+
+def _is_intercepted() -> bool:
+    """Say whether a mode of the caller's, such as fake quantisation, must see every torch call."""
+    modes = torch.overrides._get_current_function_mode_stack()  # type: ignore[no-untyped-call]
+    return is_observed() or any(type(mode).__name__ != "DeviceContext" for mode in modes)
+
+
+def _has_original_forward(layer: nn.Module) -> bool:
+    """Say whether nobody has replaced the forward, either on the layer or on its class."""
+    # Unlike its __module__, a function's globals are not copied by functools.wraps.
+    home = getattr(type(layer).forward, "__globals__", {}).get("__name__")
+    return "forward" not in vars(layer) and home == type(layer).__module__
 
 
 def _fast_forward(layer: Any, is_decoding: bool) -> Callable[[Tensor], Tensor] | None:

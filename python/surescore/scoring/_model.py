@@ -5,6 +5,8 @@ import contextlib
 import hashlib
 import random
 import sys
+import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -24,6 +26,8 @@ DEVICE_TYPES = ("cpu", "cuda")
 _CPU_BATCH_TOKENS = 512
 _ACCELERATOR_BATCH_TOKENS = 4096
 _PROBE_LENGTH = 8
+# By output layer where there is one, since the wrappers of a model share that.
+_LOCKS: weakref.WeakKeyDictionary[nn.Module, Any] = weakref.WeakKeyDictionary()
 
 
 class Model(abc.ABC):
@@ -34,6 +38,7 @@ class Model(abc.ABC):
         share_limit: The longest input that `branch_logits` takes; 0 if it cannot share prefixes.
         pads: Whether sequences may be rows of one batch.
         tolerance: The most by which rounding is expected to move a token's log-probability.
+        lock: Held while the module has our hooks and modes, so that threads take turns with it.
     """
 
     max_length: int | None = None
@@ -57,6 +62,7 @@ class Model(abc.ABC):
         usual = _CPU_BATCH_TOKENS if self.device.type == "cpu" else _ACCELERATOR_BATCH_TOKENS
         self.batch_tokens = batch_tokens or usual
         self._is_sharded, self._output_layer = _is_sharded(module), output_layer
+        self.lock = _LOCKS.setdefault(output_layer or module, threading.RLock())
         self.probe()
 
     def probe(self) -> None:
@@ -85,14 +91,8 @@ class Model(abc.ABC):
     @contextlib.contextmanager
     def evaluating(self) -> Iterator[None]:
         """Switch off dropout and gradients; then restore each layer's mode and the random state."""
-        modes = [(layer, layer.training) for layer in self.module.modules()]
-        python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
-        devices = [] if self.device.type == "cpu" else [self.device]
-        # Not inference_mode: a tensor that a model caches under it cannot be trained with later.
-        with (
-            torch.random.fork_rng(devices, device_type="cuda"),
-            torch.no_grad(),
-        ):
+        with self.lock, leaving_no_trace(self.device):
+            modes = [(layer, layer.training) for layer in self.module.modules()]
             try:
                 self.module.eval()  # First, since a change of mode may reset the layers' forwards.
                 with fast_layers(
@@ -103,8 +103,6 @@ class Model(abc.ABC):
                 for layer, mode in modes:  # Parents come first, so children have the last word.
                     if layer.training != mode:
                         layer.train(mode)
-                random.setstate(python_state)
-                np.random.set_state(numpy_state)  # noqa: NPY002
 
     @contextlib.contextmanager
     def jittered(self, rng: np.random.Generator) -> Iterator[None]:
@@ -253,6 +251,24 @@ class AdaptedModel(Model):
             return output[0] if isinstance(output, tuple) else getattr(output, "logits", output)
 
         return forward
+
+
+@contextlib.contextmanager
+def leaving_no_trace(device: torch.device) -> Iterator[None]:
+    """Run without gradients, and so that the training that follows is not affected."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+    devices = [] if device.type == "cpu" else [device]
+    # Not inference_mode: a tensor that a model caches under it cannot be trained with later.
+    with (
+        torch.random.fork_rng(devices, device_type=device.type if devices else "cuda"),
+        torch.no_grad(),
+    ):
+        try:
+            yield
+        finally:
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)  # noqa: NPY002
+            torch.clear_autocast_cache()  # A weight that was cast here would get no gradient.
 
 
 def unwrap(module: nn.Module) -> nn.Module:

@@ -1,6 +1,7 @@
 """The `score` function."""
 
 import contextlib
+import math
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -9,13 +10,16 @@ from typing import Any
 
 import surescore
 from surescore._base.errors import InputError
+from surescore._base.notes import counted
 from surescore.results import Results
 from surescore.scoring._engine import Progress, Tally
-from surescore.scoring._entries import Layout, Truncation
+from surescore.scoring._entries import LengthOptions, Truncation
+from surescore.scoring._items import as_text
 from surescore.scoring._journal import Journal
+from surescore.scoring._loaded_task import LoadedTask
 from surescore.scoring._scorer import Reference, Scorer
-from surescore.scoring._subset import take_subset
-from surescore.scoring._task import Task, TaskLike, as_task
+from surescore.scoring._source import look_up, read_records
+from surescore.scoring._task import Task, TaskLike, load_task
 
 
 def score(
@@ -126,11 +130,11 @@ def score(
     """
     models, tasks = _name_models(model, name), list_tasks(task)
     tasks = tasks if subset is None else take_subset(tasks, subset)
-    layout = Layout(truncation=truncation, stride=stride, bos_per_window=bos_per_window)
+    layout = LengthOptions(truncation=truncation, stride=stride, bos_per_window=bos_per_window)
     if not any(map(layout.fits, tasks)):
         raise InputError("stride and bos_per_window apply only to documents")
     if output is not None:
-        check_output(output, [file for one in tasks for file in one._files])
+        check_output(output, [file for one in tasks for file in one.files])
     if server is None:
         _check_paths(models)
     options: dict[str, Any] = {
@@ -159,7 +163,7 @@ def score(
         if not (is_as_loaded and any(_is_same(reference, source) for _, source in models)):
             reference_name = options["reference"].model.name
 
-    tally = Tally(progress, [sum(one._chunks.sizes) for one in tasks] * len(models))
+    tally = Tally(progress, [sum(one.chunks.sizes) for one in tasks] * len(models))
     parts, names = [], set[str]()
     with contextlib.ExitStack() as stack:
         journal = None
@@ -217,12 +221,12 @@ def _check_paths(models: Sequence[tuple[str | None, Any]]) -> None:
             raise InputError(f"cannot load a model from {source}: it is not a folder")
 
 
-def list_tasks(task: TaskLike) -> list[Task]:
+def list_tasks(task: TaskLike) -> list[LoadedTask]:
     if isinstance(task, list | tuple) and any(isinstance(one, Task) for one in task):
-        tasks = [as_task(one) for one in task]
+        tasks = [load_task(one) for one in task]
         _require_distinct("tasks", [one.name for one in tasks])
         return tasks
-    return [as_task(task)]
+    return [load_task(task)]
 
 
 def _require_distinct(what: str, names: Sequence[str]) -> None:
@@ -242,3 +246,51 @@ def check_output(path: str | os.PathLike[str], inputs: Sequence[Path]) -> Path:
     if output.suffix.lower() in (".csv", ".tsv", ".json", ".jsonl"):
         raise InputError(f"the output is a Parquet file, so name it {output.stem}.parquet")
     return output
+
+
+_SUBSET_COLUMNS = ("benchmark", "item", "weight")
+
+
+def take_subset(tasks: Sequence[LoadedTask], path: str | os.PathLike[str]) -> list[LoadedTask]:
+    """Cut each task down to its items in the file. A lone benchmark there serves a lone task."""
+    chosen = _read_subset(path)
+    subsets = []
+    for task in tasks:
+        places = {
+            (item.benchmark or task.name, item.id): place for place, item in enumerate(task.items())
+        }
+        names = {name for name, _ in places}
+        own = {name: chosen[name] for name in chosen if name in names}
+        if len(tasks) == len(names) == len(chosen) == 1:
+            own = dict(zip(names, chosen.values(), strict=True))
+        if not own:
+            raise InputError(f"{path} has no items of {task.name}, only of {list(chosen)}")
+        weights = {(name, item): one for name in own for item, one in own[name].items()}
+        if unknown := [item for name, item in weights if (name, item) not in places]:
+            raise InputError(
+                f"{path} has {counted(len(unknown), 'item')} that {task.name} lacks, "
+                f"such as {unknown[0]!r}"
+            )
+        subset = task.select([places[key] for key in weights], list(weights.values()))
+        subset.settings["subset"] = os.fspath(path)
+        subset.files = [*task.files, Path(path)]
+        subsets.append(subset)
+    return subsets
+
+
+def _read_subset(path: str | os.PathLike[str]) -> dict[str, dict[str, float]]:
+    chosen: dict[str, dict[str, float]] = {}
+    for values, where in read_records(path, split=None, expected=_SUBSET_COLUMNS):
+        items = chosen.setdefault(str(look_up(values, "benchmark") or "").strip(), {})
+        item = as_text(look_up(values, "item"), "item", where).strip()
+        given = look_up(values, "weight", absent=1)
+        try:
+            weight = float(given)
+        except (TypeError, ValueError):
+            weight = math.nan
+        if not 0 < weight < math.inf:
+            raise InputError(f"{where}: the weight must be a positive number, not {given!r}")
+        if item in items:
+            raise InputError(f"{where}: the item {item!r} is listed twice")
+        items[item] = weight
+    return chosen

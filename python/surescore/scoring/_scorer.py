@@ -20,8 +20,15 @@ from surescore.scoring._asking import Ask, Drafts, Response, Writes, run_asks
 from surescore.scoring._chat import ChatTemplate
 from surescore.scoring._encoder import Encoder
 from surescore.scoring._engine import Progress, Runner, Tally, run_requests, with_safe_shortcuts
-from surescore.scoring._entries import Entries, Layout, Truncation, digest_chunks, encode_task
+from surescore.scoring._entries import (
+    Entries,
+    LengthOptions,
+    Truncation,
+    digest_chunks,
+    encode_task,
+)
 from surescore.scoring._journal import Journal
+from surescore.scoring._loaded_task import LoadedTask
 from surescore.scoring._loading import (
     describe_tokenizer,
     keywords,
@@ -32,8 +39,7 @@ from surescore.scoring._loading import (
 )
 from surescore.scoring._requests import PAIRED_TOKEN_SCORE, TokenScores, of_reference
 from surescore.scoring._showing import show_entries
-from surescore.scoring._table import Table
-from surescore.scoring._task import Task
+from surescore.scoring._table import TableBuilder
 
 if TYPE_CHECKING:
     from surescore.scoring._model import Model
@@ -86,7 +92,9 @@ class Scorer:
         per_token: bool = False,
     ) -> None:
         choice("bos", bos, (None, True, False))
-        self._layout = Layout(truncation=truncation, stride=stride, bos_per_window=bos_per_window)
+        self._layout = LengthOptions(
+            truncation=truncation, stride=stride, bos_per_window=bos_per_window
+        )
         self._chat_options = keywords("chat_template_kwargs", chat_template_kwargs)
         self._source, self._tokenizer, self._reference = model, tokenizer, reference
         self._bos, self._per_token = bos, per_token
@@ -156,7 +164,7 @@ class Scorer:
             **({"chat_template_kwargs": options} if options else {}),
         }
 
-    def encode(self, task: Task) -> tuple[dict[str, Any], Iterator[Entries]]:
+    def encode(self, task: LoadedTask) -> tuple[dict[str, Any], Iterator[Entries]]:
         """Return the settings of `task` with this tokenizer, and its chunks in tokens."""
         if task.kind == "tokens" and self._reads_ids_unaided():
             encoder = plain_encoder(None, max_length=self._max_length, bos=False)
@@ -165,7 +173,7 @@ class Scorer:
         settings = self.settings(encoder, is_documents=task.kind == "documents")
         return settings, encode_task(task, encoder, self._layout, is_served=bool(self.server))
 
-    def identity(self, task: Task, chunks: Iterable[Entries] | None = None) -> dict[str, Any]:
+    def identity(self, task: LoadedTask, chunks: Iterable[Entries] | None = None) -> dict[str, Any]:
         """Return JSON data that changes whenever the scores of `task`, or its `chunks`, may."""
         description = self.runner.describe()
         return dict(without_secrets(description)) | {
@@ -174,14 +182,14 @@ class Scorer:
             "task, prompt or tokenizer": digest_chunks(chunks or self.encode(task)[1]),
         }
 
-    def show(self, task: Task) -> Iterator[str]:
-        first = task._select(range(min(_ITEMS_SHOWN, len(task))))
+    def show(self, task: LoadedTask) -> Iterator[str]:
+        first = task.select(range(min(_ITEMS_SHOWN, len(task))))
         title = f"{self.runner.name} on {task.name}"
         return show_entries(next(self.encode(first)[1]), self._encoder_for(task), title)
 
     def score(
         self,
-        task: Task,
+        task: LoadedTask,
         positions: Sequence[int] | None = None,
         *,
         encoded: tuple[dict[str, Any], Iterable[Entries]] | None = None,
@@ -198,8 +206,8 @@ class Scorer:
         `journal` under the name `part`. With `distributed`, all ranks must call this, and share it.
         With a `reference_name`, the reference's own scores follow under that name.
         """
-        task = task if positions is None else task._select(positions)
-        runner, sizes = self.runner, task._chunks.sizes
+        task = task if positions is None else task.select(positions)
+        runner, sizes = self.runner, task.chunks.sizes
 
         tries = itertools.count()
 
@@ -211,7 +219,7 @@ class Scorer:
             n_failed = next(tries)
             settings, chunks = encoded or self.encode(task)
             description, is_paired = runner.describe(), runner.score_type == PAIRED_TOKEN_SCORE
-            new_table = functools.partial(Table, task, per_token=self._per_token)
+            new_table = functools.partial(TableBuilder, task, per_token=self._per_token)
             table = new_table(model=runner.name, step=step, is_paired=is_paired)
             theirs = reference_name and new_table(model=reference_name, step=None, is_paired=False)
             tally = Tally(progress, sizes)
@@ -288,8 +296,8 @@ class Scorer:
     def _fingerprint(self) -> str:
         return self.runner.fingerprint()
 
-    def _encoder_for(self, task: Task) -> Encoder:
-        if self.server and task._only_writes:  # It is sent text, so it needs no tokenizer.
+    def _encoder_for(self, task: LoadedTask) -> Encoder:
+        if self.server and task.only_writes:  # It is sent text, so it needs no tokenizer.
             encoder = plain_encoder(None, max_length=self._max_length, bos=False)
             return dataclasses.replace(encoder, chat=ChatTemplate(None, self._chat_options))
         try:

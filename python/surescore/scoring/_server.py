@@ -228,12 +228,12 @@ class Server:
             return json.loads(response.data)
 
     @contextlib.contextmanager
-    def _reading(self, wanted: str = _ECHO) -> Iterator[None]:
+    def _reading(self, expected: str = _ECHO) -> Iterator[None]:
         try:
             yield
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise InputError(
-                f"{self._url} does not answer with {wanted} ({type(error).__name__}: {error})"
+                f"{self._url} does not answer with {expected} ({type(error).__name__}: {error})"
             ) from None
 
 

@@ -22,7 +22,7 @@ _TEXT_SUFFIXES = {".txt", ".text", ".md", ".rst", ".raw", ".tokens"}
 _normalised = functools.lru_cache(maxsize=1024)(normalise_name)
 
 
-class Record(NamedTuple):
+class SourceRow(NamedTuple):
     """A row of a source, and its place for a message."""
 
     values: Mapping[str, Any]
@@ -31,7 +31,7 @@ class Record(NamedTuple):
 
 def read_records(
     source: Source, *, split: Split | None, expected: Iterable[str]
-) -> list[Record] | Iterator[Record]:
+) -> list[SourceRow] | Iterator[SourceRow]:
     """Return a list if the source is in memory anyway, and otherwise read it as it is asked for."""
     if not isinstance(source, str | os.PathLike):
         return _from_objects(source)
@@ -43,7 +43,7 @@ def read_records(
         return _from_objects(datasets.load_from_disk(str(path)))
     if split == "file":
         text = read_text(source)
-        records = iter([Record({"text": text}, f"{source}, line 1")] * bool(text.strip()))
+        records = iter([SourceRow({"text": text}, f"{source}, line 1")] * bool(text.strip()))
         is_large = False
     else:
         is_large = (content := Content(File(path))).is_large
@@ -51,7 +51,7 @@ def read_records(
             lines = (line.decode().removesuffix("\n") for line in content.lines())
             records = _from_lines(lines, source, split)
         else:
-            records = itertools.starmap(Record, content.rows_as_written(list(expected)))
+            records = itertools.starmap(SourceRow, content.rows_as_written(list(expected)))
     if is_large:
         return records
     if not (listed := list(records)):
@@ -71,9 +71,9 @@ def look_up(record: Mapping[str, Any], field: str, absent: object = None) -> Any
     """Return a field's value, or `absent`. Dots reach into nested records: ``choices.text``."""
     if field in record:
         return record[field]
-    wanted = _normalised(field)
+    sought = _normalised(field)
     for name, value in record.items():
-        if _normalised(str(name)) == wanted:
+        if _normalised(str(name)) == sought:
             return value
     outer, dot, inner = field.partition(".")
     nested = look_up(record, outer) if dot else None
@@ -99,15 +99,15 @@ def _uncompressed(path: str | os.PathLike[str]) -> Path:
     return path.with_suffix("") if path.suffix in (".gz", ".bz2", ".xz", ".zst") else path
 
 
-def _from_lines(lines: Iterable[str], source: object, split: Split | None) -> Iterator[Record]:
+def _from_lines(lines: Iterable[str], source: object, split: Split | None) -> Iterator[SourceRow]:
     runs = itertools.groupby(enumerate(lines, 1), key=lambda line: bool(line[1].strip()))
     for run in (run for is_filled, run in runs if is_filled):
         for piece in ([line] for line in run) if split == "line" else [list(run)]:
             text = "\n".join(line for _, line in piece)
-            yield Record({"text": text}, f"{source}, line {piece[0][0]}")
+            yield SourceRow({"text": text}, f"{source}, line {piece[0][0]}")
 
 
-def _from_objects(source: Any) -> list[Record] | Iterator[Record]:
+def _from_objects(source: Any) -> list[SourceRow] | Iterator[SourceRow]:
     if isinstance(source, pa.Table):
         source = source.to_pylist()
     elif hasattr(source, "iterrows"):  # A pandas frame would iterate over its column names.
@@ -124,9 +124,9 @@ def _from_objects(source: Any) -> list[Record] | Iterator[Record]:
     return list(records) if isinstance(source, list | tuple) else records
 
 
-def _as_record(number: int, row: object) -> Record:
+def _as_record(number: int, row: object) -> SourceRow:
     if not isinstance(row, str | Mapping):
         raise InputError(
             f"record {number}: expected a text or a dict, found a {type(row).__name__}"
         )
-    return Record({"text": row} if isinstance(row, str) else row, f"record {number}")
+    return SourceRow({"text": row} if isinstance(row, str) else row, f"record {number}")

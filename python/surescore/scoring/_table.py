@@ -13,17 +13,14 @@ from surescore.results import Results
 from surescore.results._table import stack
 from surescore.scoring._asking import Response
 from surescore.scoring._entries import Entries, Entry, digest_chunks
-from surescore.scoring._grading import Graded, grade, majority
+from surescore.scoring._grading import Graded, majority
+from surescore.scoring._loaded_task import LoadedTask
 from surescore.scoring._metrics import (
     REFERENCE_METRICS,
     Measures,
-    measure_choices,
     measure_divergence,
-    measure_preference,
-    measure_text,
 )
 from surescore.scoring._requests import NO_TOKENS, TokenScores, as_tokens, has_nan
-from surescore.scoring._task import Task
 
 _NOTICES = {
     "truncated": "lost the start of their context to the limit of {limit} tokens",
@@ -37,11 +34,11 @@ _NOTICES = {
 }
 
 
-class Table:
+class TableBuilder:
     """Gathers one model's rows on one task, a chunk at a time, and keeps no tokens."""
 
     def __init__(
-        self, task: Task, *, model: str, step: int | None, is_paired: bool, per_token: bool
+        self, task: LoadedTask, *, model: str, step: int | None, is_paired: bool, per_token: bool
     ) -> None:
         self._task, self._labels = task, {"model": model, "step": step}
         self._is_paired, self._per_token = is_paired, per_token
@@ -90,10 +87,10 @@ class Table:
                 "truncated": [entry.n_dropped for entry in entries],
             }
         )
-        own = self._task._columns.of(items)
+        own = self._task.own_columns(items)
         own = {f"task_{name}" if name in written else name: one for name, one in own.items()}
         for number, (metric, blocks) in enumerate(self._blocks.items()):
-            is_vote = metric == self._task._vote
+            is_vote = metric == self._task.vote
             scored = self._votes(entries, graded) if is_vote else measures
             cells = [
                 _weighted(one.get(metric), item.weight)
@@ -113,7 +110,7 @@ class Table:
             block = pa.table(columns | {"score": pa.array(values, pa.float64())} | own)
             if is_vote:
                 block = block.filter(pa.array([bool(e.asked) and not e.attempt for e in entries]))
-            elif self._task._named:  # The tasks of a group need not all have the same metrics.
+            elif self._task.has_mixed_metrics:
                 block = block.filter(pa.array([metric in one or not one for one in measures]))
             blocks.append(block)
 
@@ -121,60 +118,42 @@ class Table:
         """Return the table. Its record has a warning for items that need care."""
         task, found = self._task, self._counts
         counts = {name: found[name] for name in _NOTICES}
-        if "generation" not in task._settings:
+        if "generation" not in task.settings:
             del counts["cut_off"]
         counts["failed"] = found["unscored"] - found["skipped"] - found["empty"]
         notices = _count_notices(counts, self._n_entries, settings)
-        if task._named and (left_out := ", ".join(sorted(task._named.left_out))):
-            notices.append(f"left out {left_out}: not a mean or ratio of a score for each item")
-        notices = [f"{task.name}: {notice}" for notice in (*notices, *task._notices)]
+        notices = [f"{task.name}: {notice}" for notice in (*notices, *task.notices())]
         provenance = {
             "surescore": surescore.__version__,
             "model": dict(model),
             "step": self._labels["step"],
-            "task": task._settings | {"tokens_sha256": self._digest.hexdigest()},
+            "task": task.settings | {"tokens_sha256": self._digest.hexdigest()},
             "settings": dict(settings),
             "counts": counts,
             "warnings": notices,
         }
         table = stack([block for blocks in self._blocks.values() for block in blocks])
-        return Results(table, metrics=task._definitions, provenance=provenance)
+        return Results(table, metrics=task.definitions, provenance=provenance)
 
     def _measure(self, entry: Entry, scores: Sequence[TokenScores]) -> Measures:
         if not scores or any(map(has_nan, scores)):
             return {}
-        task, totals = self._task, [float(tokens["logprob"].sum()) for tokens in scores]
-        is_greedy = [bool(tokens["is_greedy"].all()) for tokens in scores]
-        if task._named:
-            answers = list(zip(totals, is_greedy, strict=True))
-            is_rolling = task._named.is_rolling(entry.item)
-            found = task._named.measure(entry.item, [sum(totals)] if is_rolling else answers)
-        elif task.kind == "multiple_choice":
-            logprobs, priors = np.split(np.array(totals), [len(entry.targets)])
-            found = measure_choices(entry.targets, entry.item.answer, logprobs, priors)
-        elif task.kind == "preference":
-            found = measure_preference(*scores)
-        else:
-            n_tokens = sum(map(len, scores))
-            found = measure_text(entry.targets[0], sum(totals), n_tokens, is_greedy=all(is_greedy))
-        return found
+        return self._task.measure(entry.item, entry.targets, scores)
 
     def _grade(self, entry: Entry, responses: Sequence[Response]) -> Graded:
         texts = [one.text for one in responses if one.text is not None]
         if not texts or len(texts) < len(responses):
             return Graded({})
         self._counts["cut_off"] += any(one.is_cut_off for one in responses)
-        if self._task._named:
-            return self._task._named.grade(entry.item, texts)
-        return grade(self._task._grader, texts[0], entry.item)
+        return self._task.grade(entry.item, texts)
 
     def _votes(self, entries: Sequence[Entry], graded: Sequence[Graded]) -> list[Measures]:
         """Give the majority's score to each item's first attempt, which the others follow."""
         task, found = self._task, list[Measures]()
         for at, entry in enumerate(entries):
-            attempts = graded[at : at + task._attempts] if not entry.attempt else []
+            attempts = graded[at : at + task.attempts] if not entry.attempt else []
             score = majority(attempts, task.metrics[0])
-            found.append({} if score is None else {str(task._vote): (score, None)})
+            found.append({} if score is None else {str(task.vote): (score, None)})
         return found
 
     def _paired(
@@ -182,7 +161,7 @@ class Table:
     ) -> TokenScores | None:
         """Return the tokens on which the model is held against the reference."""
         parts = along[entry.asked] if entry.asked else scores[entry.span]
-        parts = parts[: len(entry.targets)] if self._task._pmi else parts
+        parts = parts[: len(entry.targets)] if self._task.pmi else parts
         return np.concatenate(parts) if self._is_paired and any(len(one) for one in parts) else None
 
     def _responses(
@@ -198,7 +177,7 @@ class Table:
             ),
         }
         runs = pa.array([str(entry.attempt + 1) for entry in entries])
-        return found | ({"run": runs} if self._task._attempts > 1 else {})
+        return found | ({"run": runs} if self._task.attempts > 1 else {})
 
     def _tokens(
         self, chunk: Entries, scores: Sequence[TokenScores], responses: Sequence[Response]
@@ -214,9 +193,9 @@ class Table:
             totals = None
             if self._task.kind in ("multiple_choice", "preference"):
                 totals = [scores[i]["logprob"].sum() for i in indices]
-                if not self._task._named:  # Which of its choices is right, only lm-eval knows.
+                if (right := self._task.right_choice(entry.item)) is not None:
                     totals = totals[: len(entry.targets)]
-                    indices = indices[entry.item.answer : entry.item.answer + 1]
+                    indices = indices[right : right + 1]
             ids = as_tokens(NO_TOKENS, *(chunk.requests[i].targets for i in indices))
             logprobs = np.concatenate([np.empty(0), *(scores[i]["logprob"] for i in indices)])
             rows.append((ids, logprobs, totals))

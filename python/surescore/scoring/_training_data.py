@@ -11,7 +11,7 @@ from surescore._base.arrays import to_numpy
 from surescore._base.errors import InputError
 from surescore.scoring._chat import Message
 from surescore.scoring._requests import UNSCORED, Tokens
-from surescore.scoring._source import Record, look_up, parse_list
+from surescore.scoring._source import SourceRow, look_up, parse_list
 
 _LOSS_MASKS = ("completion_mask", "assistant_masks")
 SEQUENCE_FIELDS = ("attention_mask", "position_ids", "seq_lengths", *_LOSS_MASKS)
@@ -44,7 +44,7 @@ def is_chat(value: Any) -> bool:
     return isinstance(found, list) and any(isinstance(one, Mapping) for one in found)
 
 
-def parse_pair(prompt: Any, answers: list[Any], record: Record) -> list[Conversation]:
+def parse_pair(prompt: Any, answers: list[Any], record: SourceRow) -> list[Conversation]:
     """Return two whole conversations. Answers that begin with the question need no `prompt`."""
 
     def turns(value: Any, role: str) -> Any:
@@ -60,7 +60,7 @@ def parse_pair(prompt: Any, answers: list[Any], record: Record) -> list[Conversa
     return [one._replace(first=first) for one in pair]
 
 
-def parse_sequences(ids: Any, labels: Any, record: Record) -> list[tuple[Tokens, Tokens]]:
+def parse_sequences(ids: Any, labels: Any, record: SourceRow) -> list[tuple[Tokens, Tokens]]:
     """Return the tokens and labels of each sequence that the record packs, without padding."""
     tokens = _integers(ids, "input_ids", record)
 
@@ -85,7 +85,7 @@ def parse_sequences(ids: Any, labels: Any, record: Record) -> list[tuple[Tokens,
     return list(zip(np.split(tokens[kept], starts), np.split(wanted[kept], starts), strict=True))
 
 
-def parse_conversation(parts: list[Any], record: Record) -> Conversation:
+def parse_conversation(parts: list[Any], record: SourceRow) -> Conversation:
     """Join the `parts`, which are lists of messages. Those of the last are scored."""
     lists = [_as_python(part) for part in parts]
     for part in lists:
@@ -110,7 +110,7 @@ def _as_python(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _integers(value: Any, name: str, record: Record) -> Tokens:
+def _integers(value: Any, name: str, record: SourceRow) -> Tokens:
     try:
         array = to_numpy(parse_list(value) if isinstance(value, str) else value)
     except (ValueError, TypeError):

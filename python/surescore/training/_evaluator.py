@@ -12,10 +12,11 @@ import numpy as np
 from surescore._base.checks import check_text, choice, flag, fraction, whole_number
 from surescore._base.errors import InputError
 from surescore.results import Results
-from surescore.scoring._entries import Layout, Truncation, digest_chunks
+from surescore.scoring._entries import LengthOptions, Truncation, digest_chunks
+from surescore.scoring._loaded_task import LoadedTask
 from surescore.scoring._score import check_output, list_tasks
 from surescore.scoring._scorer import Reference, Scorer
-from surescore.scoring._task import Task, TaskLike
+from surescore.scoring._task import TaskLike
 from surescore.training._checkpoint import CheckpointScore
 from surescore.training._following import Follower, part_of, score_until_behind
 from surescore.training._history import History
@@ -94,7 +95,7 @@ class Evaluator:
             Follower(one, followed, self._confidence_level)
             for one, followed in zip(tasks, _metrics(tasks, metric), strict=True)
         ]
-        layout = Layout(truncation=truncation, stride=stride, bos_per_window=bos_per_window)
+        layout = LengthOptions(truncation=truncation, stride=stride, bos_per_window=bos_per_window)
         if not any(map(layout.fits, tasks)):
             raise InputError("stride and bos_per_window apply only to documents")
         self._options: dict[str, Any] = {
@@ -105,7 +106,7 @@ class Evaluator:
             "drafts": {},
             **vars(layout),
         }
-        files = [file for one in tasks for file in one._files]
+        files = [file for one in tasks for file in one.files]
         self._output = None if output is None else check_output(output, files)
         name = name if name is None else check_text("name", name)
         self._history = History(self._output, name, tasks[0].name)
@@ -210,7 +211,7 @@ class Evaluator:
         for follower in self._followers:
             settings, chunks = scorer.encode(follower.task)
             encoded.append((settings, listed := list(chunks)))
-            grading = follower.task._settings.get("generation")
+            grading = follower.task.settings.get("generation")
             known[follower.task.name] = digest_chunks(listed), grading
         for results in self._history.checkpoints.values():
             for task in (record["task"] for record in results.provenance):
@@ -223,7 +224,7 @@ class Evaluator:
             follower.encoded = one
 
 
-def _metrics(tasks: list[Task], metric: str | Mapping[str, str] | None) -> list[str | None]:
+def _metrics(tasks: list[LoadedTask], metric: str | Mapping[str, str] | None) -> list[str | None]:
     if isinstance(metric, Mapping):
         for name in metric:
             choice("each key of metric", name, [one.name for one in tasks])

@@ -13,8 +13,8 @@ from surescore._inference import Schedule, Sequential
 from surescore._panel import benchmarks_of, pivot
 from surescore.comparison import compare
 from surescore.results import Estimate, Results
-from surescore.scoring import Task
 from surescore.scoring._entries import Entries
+from surescore.scoring._loaded_task import LoadedTask
 from surescore.scoring._table import joined
 from surescore.training._checkpoint import CheckpointScore, DifferenceFromBest
 
@@ -22,11 +22,11 @@ from surescore.training._checkpoint import CheckpointScore, DifferenceFromBest
 class Follower:
     """`checkpoints` has the task's scores at each step, and `reference` those of the reference."""
 
-    def __init__(self, task: Task, metric: str | None, confidence_level: float) -> None:
-        if task._named and not task._named.is_one_benchmark:
+    def __init__(self, task: LoadedTask, metric: str | None, confidence_level: float) -> None:
+        if not task.is_one_benchmark:
             raise InputError(f"{task.name} is several benchmarks; give a Task for each of them")
         self.task, self._confidence_level = task, confidence_level
-        self.metric, definition = task._metric(metric)
+        self.metric, definition = task.metric(metric)
         self._sign = 1 if definition.higher_is_better else -1
         self.encoded: tuple[dict[str, Any], list[Entries]] | None = None
         self.checkpoints: dict[int, Results] = {}
@@ -125,10 +125,14 @@ _LEAST_BATCH, _GROWTH = 64, 0.25
 
 
 def score_until_behind(
-    score: Callable[[list[int]], Results], task: Task, best: Results, metric: str, alpha: float
+    score: Callable[[list[int]], Results],
+    task: LoadedTask,
+    best: Results,
+    metric: str,
+    alpha: float,
 ) -> tuple[Results, bool]:
     """Score the items in random order. Also says whether that stopped before the last."""
-    ids, clusters = task._labels()
+    ids, clusters = task.labels()
     schedule = Schedule.of(len(ids), clusters, 0)
     parts, done = list[Results](), 0
     while True:

@@ -56,20 +56,20 @@ class Forward(StandIn):
     @between_graphs
     def run(self, *args: Any, **kwargs: Any) -> Any:
         if is_transformed():
-            return self.exported(*args, **kwargs)
+            return self.run_plainly(*args, **kwargs)
         with setting("labels", self._meet_trainer(kwargs), call), setting("has_gaps", False, call):
             if kwargs.get("fused_lm_head"):
                 return _trl.per_token(self, self.__wrapped__, args, kwargs)
             if thread.is_evaluating or not self.is_fused or _is_generating(kwargs):
-                return self._run_at_once(*args, **kwargs)
+                return self._run_plainly_between_graphs(*args, **kwargs)
             layer = self.model.get_output_embeddings()
             with Deferring(layer, keep=True, rounded=not self.float32_logits) as outcome:
                 output = self.__wrapped__(*args, **kwargs)
             self._check(outcome)
         return output
 
-    def exported(self, *args: Any, **kwargs: Any) -> Any:
-        """Run with logits that are computed at once."""
+    def run_plainly(self, *args: Any, **kwargs: Any) -> Any:
+        """Run with logits that are computed at once, as export, transforms and generation need."""
         if not self.float32_logits or (layer := self.model.get_output_embeddings()) is None:
             return self.__wrapped__(*args, **kwargs)
         with Deferring(layer, keep=False, rounded=False, at_once=True) as outcome:
@@ -77,7 +77,7 @@ class Forward(StandIn):
         self._check(outcome)
         return output
 
-    _run_at_once = between_graphs(exported)
+    _run_plainly_between_graphs = between_graphs(run_plainly)
 
     @eagerly
     def _meet_trainer(self, kwargs: dict[str, Any]) -> Any:

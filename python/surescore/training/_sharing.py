@@ -53,7 +53,7 @@ class Sharing(StandIn):
     def __init__(self, body: Any, model: Any) -> None:
         super().__init__(body)
         self._name, self._surveyor = type(model).__name__, Surveyor(model)
-        self._said: set[str] = set()
+        self._said: set[str | None] = set()
 
     @between_graphs
     def run(self, *args: Any, **kwargs: Any) -> Any:
@@ -73,21 +73,23 @@ class Sharing(StandIn):
             return None
         inputs = options[name]
         survey = self._surveyor.survey(body, self.__wrapped__, inputs.device)
-        if (arrays := _arrays(options, name)) is None:
-            return None
-        tokens, positions, is_real = arrays
-        is_wanted = _wanted(is_real, body.config._attn_implementation == "sdpa")
-        packing = Packing(tokens, positions, is_real, is_wanted)
-        if packing.n_nodes > (1 - _LEAST_SAVING) * tokens.size:
-            return None
         if options.get("use_cache") is None:
             options["use_cache"] = getattr(body.config.get_text_config(), "use_cache", False)
         if options["use_cache"] and body.training and any(map(_checkpoints, body.modules())):
             options["use_cache"] = False
+        reason = _obstacle(body, survey, options)
+        # With an obstacle, the batch is packed only to see whether the loss deserves a warning.
+        if (reason and reason in self._said) or (arrays := _arrays(options, name)) is None:
+            return None
+        tokens, positions, is_real = arrays
+        is_read = _read_by_loss(is_real, body.config._attn_implementation == "sdpa")
+        packing = Packing(tokens, positions, is_real, is_read)
+        if packing.n_nodes > (1 - _LEAST_SAVING) * tokens.size:
+            return None
         fewest = packing.n_nodes
         if survey.is_random:
-            packing = Packing(_rows(tokens.shape), positions, is_real, is_wanted)
-        reason = _obstacle(body, survey, options, packing, positions)
+            packing = Packing(_rows(tokens.shape), positions, is_real, is_read)
+        reason = reason or _packing_obstacle(body, packing, positions)
         is_plain = reason or packing.n_nodes > (1 - _LEAST_SAVING) * tokens.size
         if fewest < (1 - _NOTABLE_SAVING) * (tokens.size if is_plain else packing.n_nodes):
             self._say(reason)
@@ -106,8 +108,8 @@ class Sharing(StandIn):
             else f"surescore.patch skips padding, but shares no prefix in {self._name}: "
             "dropout or other noise is drawn for each row"
         )
-        if message not in self._said:
-            self._said.add(message)
+        if reason not in self._said:
+            self._said.add(reason)
             warnings.warn(message, SurescoreWarning, stacklevel=2)
 
 
@@ -152,7 +154,7 @@ def _rows(shape: tuple[int, ...]) -> Any:
     return np.indices(shape)[0]
 
 
-def _wanted(is_real: Any, can_run_masked: bool) -> Any:
+def _read_by_loss(is_real: Any, can_run_masked: bool) -> Any:
     """Say which positions a loss may read. Some models shift their labels, and some do not."""
     # Labels that lie on real tokens change nothing, so a pass without them has the same rounding.
     is_target = is_real & (can_run_masked or call.labels is None)
@@ -163,12 +165,11 @@ def _wanted(is_real: Any, can_run_masked: bool) -> Any:
     return is_target | np.pad(is_target[:, 1:], ((0, 0), (0, 1)))
 
 
-def _obstacle(
-    body: Any, survey: Survey, options: dict[str, Any], packing: Packing, positions: Any
-) -> str | None:
+def _obstacle(body: Any, survey: Survey, options: dict[str, Any]) -> str | None:
+    """Say why no batch can be packed in this call, if there is a reason."""
     if survey.obstacle:
         return survey.obstacle
-    config, last = body.config.get_text_config(), positions.max()
+    config = body.config.get_text_config()
     for name, value in options.items():
         is_setting = (
             isinstance(value, bool | int | float | str | None) or getattr(value, "ndim", 1) == 0
@@ -185,6 +186,13 @@ def _obstacle(
         "its cache cannot be unpacked, so pass use_cache=False": options["use_cache"]
         and not survey.takes_cache,
         "NEFTune needs the shape of the batch": survey.has_neftune and not survey.takes_embeddings,
+    }
+    return next((reason for reason, applies in reasons.items() if applies), None)
+
+
+def _packing_obstacle(body: Any, packing: Packing, positions: Any) -> str | None:
+    config, last = body.config.get_text_config(), positions.max()
+    reasons = {
         "masked positions have labels or predict a token, and it has no sdpa": packing.has_masked
         and config._attn_implementation != "sdpa",
         "its positions depend on the length of a row": (

@@ -78,11 +78,12 @@ class StandIn:
         if not self.is_installed:
             return self.__wrapped__(*args, **kwargs)
         if torch.compiler.is_exporting():
-            return self.exported(*args, **kwargs)
+            return self.run_plainly(*args, **kwargs)
         return self.run(*args, **kwargs)
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError
 
-    def exported(self, *args: Any, **kwargs: Any) -> Any:
+    def run_plainly(self, *args: Any, **kwargs: Any) -> Any:
+        """Run with nothing that ``torch.export`` cannot trace."""
         return self.__wrapped__(*args, **kwargs)

@@ -35,11 +35,11 @@ class CheckedSubstitute:
             found = self._fused(*args, **kwargs)
         except TypeError:  # The other library's function has gained an argument.
             return False
-        wanted = self._own(*args, **kwargs)
+        expected = self._own(*args, **kwargs)
         if found is None:  # It has declined, as it will again.
             return True
-        found, wanted = tree_leaves(found), tree_leaves(wanted)
-        return len(found) == len(wanted) and all(map(_are_close, found, wanted))
+        found, expected = tree_leaves(found), tree_leaves(expected)
+        return len(found) == len(expected) and all(map(_are_close, found, expected))
 
 
 def _form(leaf: object) -> object:
@@ -70,10 +70,10 @@ def _small(tensor: Tensor, generator: torch.Generator) -> Tensor:
     return picked if tensor.dtype == torch.bool else picked.where(picked < 0, picked % _SIDE)
 
 
-def _are_close(found: Any, wanted: Any) -> bool:
-    if not (isinstance(found, Tensor) and isinstance(wanted, Tensor)):
-        return found is wanted
-    tolerance = 3e-2 if wanted.is_floating_point() and wanted.itemsize < 4 else 1e-4
-    return found.shape == wanted.shape and torch.allclose(
-        found.float(), wanted.float(), tolerance, tolerance, equal_nan=True
+def _are_close(found: Any, expected: Any) -> bool:
+    if not (isinstance(found, Tensor) and isinstance(expected, Tensor)):
+        return found is expected
+    tolerance = 3e-2 if expected.is_floating_point() and expected.itemsize < 4 else 1e-4
+    return found.shape == expected.shape and torch.allclose(
+        found.float(), expected.float(), tolerance, tolerance, equal_nan=True
     )

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from surescore._forest._models import attends_by_mask
 from surescore._forest._packing import Packing
+from surescore.scoring._model import leaving_no_trace
 
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 # The hooks of these modules, and those with this name, do not care about the shape of a batch.
@@ -93,20 +94,13 @@ def _random_state(device: torch.device) -> Tensor:
 
 @contextlib.contextmanager
 def _probing(device: torch.device) -> Iterator[None]:
-    devices = [] if device.type == "cpu" else [device]
-    with (
-        torch.random.fork_rng(devices, device_type=device.type if devices else "cuda"),
-        torch.no_grad(),
-        warnings.catch_warnings(action="ignore"),
-    ):
-        try:
-            yield
-        finally:
-            torch.clear_autocast_cache()  # A weight that was cast here would get no gradient.
+    with leaving_no_trace(device), warnings.catch_warnings(action="ignore"):
+        yield
 
 
 @contextlib.contextmanager
 def _evaluating(layers: list[nn.Module]) -> Iterator[None]:
+    """Set the flags alone. A layer's ``train()`` may do more, and a step is under way."""
     training = [layer for layer in layers if layer.training]
     try:
         for layer in training:

@@ -17,7 +17,7 @@ from surescore.integrations._ray._store import Store, digest
 from surescore.resampling import Workers
 from surescore.resampling._workers import Arrays, CellFunction, Failure, run_cells
 from surescore.results import Results
-from surescore.scoring._task import TaskLike, as_task
+from surescore.scoring._task import TaskLike, load_task
 
 # For a cell whose worker dies; one that raises is not tried again. They are counted here, because
 # if Ray may retry a task at all, it retries without limit one that it killed for memory.
@@ -145,12 +145,14 @@ class RayCluster(Workers):
         """
         if isinstance(models, str) or isinstance(tasks, str) or not (models and tasks):
             raise InputError("models and tasks must each be a list that is not empty")
-        ray, opened = self._ray, [as_task(task) for task in tasks]
+        ray, opened = self._ray, [load_task(task) for task in tasks]
         if len({task.name for task in opened}) < len(opened):
             raise InputError("two tasks have one name; give each its own with Task(name=...)")
         self._check_resources({"GPU": gpus_per_model, "CPU": cpus_per_model})
         options = _scoring.with_defaults({"device": None if gpus_per_model else "cpu"} | options)
-        actor_class = ray.remote(num_gpus=gpus_per_model, num_cpus=cpus_per_model)(_scoring.Scorer)
+        actor_class = ray.remote(num_gpus=gpus_per_model, num_cpus=cpus_per_model)(
+            _scoring.ScoringActor
+        )
         sources = list(dict.fromkeys(os.fspath(model) for model in models))
         task_keys, versions = [digest(task) for task in opened], _scoring.library_versions()
         outcomes: dict[tuple[str, str], Arrays | Failure] = {}
@@ -201,23 +203,23 @@ class RayCluster(Workers):
     def _width(self) -> int:
         return _QUEUED_PER_CPU * max(int(self._ray.cluster_resources().get("CPU", 0)), 1)
 
-    def _check_resources(self, wanted: dict[str, float]) -> None:
+    def _check_resources(self, needed: dict[str, float]) -> None:
         """Ray would wait for ever for what no node has, and only some clusters can add one."""
-        for name, count in wanted.items():
+        for name, count in needed.items():
             if not (0 <= count < math.inf and (count < 1 or count == int(count))):
                 raise InputError(f"{name}s for a model are a fraction or a whole number: {count}")
         ray = self._ray
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        if any(all(node.get(name, 0) >= wanted[name] for name in wanted) for node in nodes):
+        if any(all(node.get(name, 0) >= needed[name] for name in needed) for node in nodes):
             return
-        asked = " and ".join(f"{count:g} {name}s" for name, count in wanted.items() if count)
+        asked = " and ".join(f"{count:g} {name}s" for name, count in needed.items() if count)
         problem = f"a model asks for {asked}, but no node has so many"
         if any(FIXED_SIZE in node for node in nodes):
             raise InputError(problem)
         seconds = self._scale_up_seconds
         note = f"Waiting up to {seconds:g} s for the cluster to grow: {problem}."
         warnings.warn(note, SurescoreWarning, stacklevel=3)
-        request = ray.util.placement_group([wanted])  # Which an autoscaler acts on.
+        request = ray.util.placement_group([needed])  # Which an autoscaler acts on.
         try:
             if not ray.wait([request.ready()], timeout=seconds)[0]:
                 raise InputError(f"{problem}, and none was added in {seconds:g} s")

@@ -14,8 +14,9 @@ import pyarrow.parquet as pq
 from surescore._base.errors import InputError
 from surescore.resampling._workers import Arrays, Failure
 from surescore.results import Results
-from surescore.scoring import Task, score
-from surescore.scoring._scorer import Scorer as LocalScorer
+from surescore.scoring import score
+from surescore.scoring._loaded_task import LoadedTask
+from surescore.scoring._scorer import Scorer
 
 _OPTIONS = (
     *("device", "dtype", "batch_tokens", "revision", "trust_remote_code", "model_kwargs"),
@@ -50,7 +51,7 @@ def unpack(arrays: Arrays) -> Results:
     return Results(pq.ParquetFile(pa.BufferReader(arrays["parquet"].tobytes())).read())
 
 
-class Scorer:
+class ScoringActor:
     def __init__(self, source: str, folder: str, options: Mapping[str, Any]) -> None:
         """`folder` is the driver's working directory, which a relative `source` starts from."""
         self._source, self._path, self._options = source, Path(folder, source), options
@@ -61,12 +62,12 @@ class Scorer:
         source, path, options = self._source, self._path, self._options
         name = f"{source}@{options['revision']}" if options["revision"] else source
         try:
-            self._scorer = LocalScorer(path if path.is_dir() else source, name=name, **options)
+            self._scorer = Scorer(path if path.is_dir() else source, name=name, **options)
         except Exception as error:
             return Failure.of(error)
         return None
 
-    def run(self, task: Task) -> Arrays | Failure:
+    def run(self, task: LoadedTask) -> Arrays | Failure:
         if self._failure:
             return self._failure
         try:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from surescore._base.errors import InputError
 from surescore._forest._models import longest_row
 from surescore._forest._nodes import Forest
-from surescore._forest._slots import Cache, Step
+from surescore._forest._slots import Cache, DecodingStep
 from surescore._forest._span import Past, Span
 from surescore.scoring._head import SelectiveHead, reproduces
 from surescore.scoring._model import unwrap
@@ -60,7 +60,7 @@ class Decoder(Causal):
         self, cache: Cache, starts: Sequence[int], chunks: Sequence[Sequence[int]]
     ) -> Tensor:
         """Run each slot's chunk after its first `starts` tokens. Return logits for every token."""
-        return self.run(Step(cache, starts, chunks))[0]
+        return self.run(DecodingStep(cache, starts, chunks))[0]
 
     def read(
         self,

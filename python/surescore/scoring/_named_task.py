@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from surescore._base.checks import check_text
 from surescore._base.errors import InputError
 from surescore._base.extras import require
 from surescore.results import Metric
@@ -26,7 +27,9 @@ from surescore.scoring._asking import Decoding
 from surescore.scoring._chat import ChatTemplate
 from surescore.scoring._grading import Graded
 from surescore.scoring._items import Item, Kind
+from surescore.scoring._loaded_task import LoadedTask
 from surescore.scoring._metrics import METRICS, Measures
+from surescore.scoring._requests import TokenScores
 from surescore.scoring._source import is_saved_dataset
 
 _KINDS: dict[str, Kind] = {
@@ -40,10 +43,8 @@ _LETTER = re.compile(r"^\s*\(?[a-z][.):]\s")
 _NATS_PER_UNIT = {"word_perplexity": 1.0, "byte_perplexity": 1.0, "bits_per_byte": math.log(2)}
 
 
-def is_name(source: object) -> bool:
+def is_name(source: str | os.PathLike[str]) -> bool:
     """Tell a benchmark's name, or its YAML file, from a file of items."""
-    if not isinstance(source, str | os.PathLike):
-        return False
     path = Path(source)
     if path.suffix in (".yaml", ".yml"):
         return True
@@ -51,16 +52,27 @@ def is_name(source: object) -> bool:
     return is_word and not path.is_file() and not is_saved_dataset(path)
 
 
-class NamedBenchmark:
+@dataclasses.dataclass
+class _Prompts:
+    """The prompts that were written last. Selections from one task share them."""
+
+    template: ChatTemplate | None = None
+    by_item: dict[tuple[str, int], list[Any]] = dataclasses.field(default_factory=dict)
+
+
+class NamedTask(LoadedTask):
     """An lm-eval task, group or tag. An item's `content` is its task's name and its number there.
 
     A group that lm-eval gives a score is one benchmark, whose tasks are its groups of items.
     """
 
+    has_mixed_metrics = True  # The tasks of a group need not all have the same metrics.
+
     def __init__(
         self,
-        name: str,
+        source: str,
         *,
+        name: str | None,
         include_path: str | os.PathLike[str] | None,
         limit: int | None,
         shots: int | None,
@@ -68,57 +80,92 @@ class NamedBenchmark:
         chat: bool,
         system: str | None,
         decoding: dict[str, Any],
+        attempts: int,
     ) -> None:
-        require("lm-eval", "lm_eval", purpose=f"{name} is no file, and a benchmark by name")
+        super().__init__(source, [Path(source)], attempts)
+        require("lm-eval", "lm_eval", purpose=f"{source} is no file, and a benchmark by name")
         self._limit, self._seed, self._chat, self._system = limit, seed, chat, system
-        self._prompts: tuple[ChatTemplate, dict[tuple[str, int], list[Any]]] | None = None
-        self.items: list[Item] = []
-        self.metrics: dict[str, Metric] = {}
-        self.left_out: set[str] = set()
-        self.decodings: dict[str, Decoding] = {}  # Of the tasks in which the model writes.
-        with _calling_lm_eval(name):
-            loaded = _manager(name, include_path).load([name])
+        self._prompts = _Prompts()
+        self._metrics: dict[str, Metric] = {}
+        self._left_out: set[str] = set()
+        self._decodings: dict[str, Decoding] = {}  # Of the tasks in which the model writes.
+        with _calling_lm_eval(source):
+            loaded = _manager(source, include_path).load([source])
             self._tasks: dict[str, Any] = loaded["tasks"]
             for task in self._tasks.values():
                 _check(task)
                 if task.OUTPUT_TYPE == "generate_until":
                     own = Decoding.of_lm_eval(task.config.generation_kwargs, seed)
-                    self.decodings[task.task_name] = dataclasses.replace(own, **decoding)
+                    self._decodings[task.task_name] = dataclasses.replace(own, **decoding)
                 if shots is not None and task.config.num_fewshot != 0:  # As lm-eval has it.
                     task.set_config("num_fewshot", shots)
             groups = [one for one in loaded["groups"].values() if one.aggregate_metric_list]
             groups.sort(key=lambda group: -len(group.get_all_tasks()))
+            items: list[Item] = []
             for task in self._tasks.values():
-                self._add(task, next((one for one in groups if task in one.get_all_tasks()), None))
-        if not self.items:
-            raise InputError(f"{name} has no items")
-        if not self.metrics:
-            raise InputError(f"{name} has no metric that is a mean over items. Run it with lm-eval")
-        self.only_writes = len(self.decodings) == len(self._tasks)
-        names = {item.benchmark for item in self.items}
-        self.name = str(names.pop()) if len(names) == 1 else name
-        self.is_one_benchmark = not names
+                self._add_metrics(task)
+                group = next((one for one in groups if task in one.get_all_tasks()), None)
+                items += self._items_of(task, group)
+        if not items:
+            raise InputError(f"{source} has no items")
+        if not self._metrics:
+            raise InputError(
+                f"{source} has no metric that is a mean over items. Run it with lm-eval"
+            )
+        self.is_one_benchmark = len({item.benchmark for item in items}) == 1
+        if name and not self.is_one_benchmark:
+            raise InputError(f"{source} holds several benchmarks, so they keep their names")
+        usual = str(items[0].benchmark) if self.is_one_benchmark else source
+        self.name = check_text("the task's name", name or usual)
+        self.chunks.add(
+            [dataclasses.replace(one, benchmark=name) for one in items] if name else items
+        )
         self.kind = _KINDS[next(iter(self._tasks.values())).OUTPUT_TYPE]
+        self.metrics, self.definitions = list(self._metrics), METRICS | self._metrics
+        self.only_writes = len(self._decodings) == len(self._tasks)
+
         counts = sorted({task.config.num_fewshot or 0 for task in self._tasks.values()})
-        self.settings = {
+        form = {
             "shots": counts[0] if len(counts) == 1 else counts,
             "seed": seed,
             "chat": chat,
             "system": system,
         }
+        self._record_settings({"default": form})
+        if self._decodings:
+            self._record_generation("lm-eval", self._decodings.values(), can_vote=True)
+
+    def benchmark_names(self) -> set[str]:
+        return {str(item.benchmark) for item in self.items()}
+
+    def notices(self) -> list[str]:
+        names = ", ".join(sorted(self._left_out))
+        return [f"left out {names}: not a mean or ratio of a score for each item"] if names else []
 
     def arguments(self, item: Item, template: ChatTemplate) -> list[Any]:
         """Return the item's contexts with their continuations, its document, or its prompt."""
-        if self._prompts is None or (self._chat and self._prompts[0] is not template):
-            self._prompts = template, self._write(template)  # All at once: shots are drawn in turn.
-        return self._prompts[1][item.content]
+        prompts = self._prompts
+        if not prompts.by_item or (self._chat and prompts.template is not template):
+            # They are written all at once, because the examples are drawn item after item.
+            prompts.template, prompts.by_item = template, self._write(template)
+        return prompts.by_item[item.content]
 
-    def is_rolling(self, item: Item) -> bool:
-        return bool(self._tasks[item.content[0]].OUTPUT_TYPE == "loglikelihood_rolling")
+    def decoding_of(self, item: Item) -> Decoding | None:
+        """Return how the model writes the item's answer, or None if given texts are scored."""
+        return self._decodings.get(item.content[0])
 
     def repeats(self, item: Item) -> int:
         """How many responses the task's filters take at once."""
         return int(self._tasks[item.content[0]].config.repeats)
+
+    def measure(
+        self, item: Item, targets: tuple[str, ...], scores: Sequence[TokenScores]
+    ) -> Measures:
+        totals = [float(tokens["logprob"].sum()) for tokens in scores]
+        if self._tasks[item.content[0]].OUTPUT_TYPE == "loglikelihood_rolling":
+            return self._judge(item, [sum(totals)])
+        is_greedy = [bool(tokens["is_greedy"].all()) for tokens in scores]
+        return self._judge(item, list(zip(totals, is_greedy, strict=True)))
 
     def grade(self, item: Item, responses: list[str]) -> Graded:
         """Judge the `responses` under each of the task's filters. The first gives the vote."""
@@ -130,11 +177,11 @@ class NamedBenchmark:
             raise InputError(f"{item.where}: lm-eval cannot filter it: {error!r}") from error
         found: Measures = {}
         for name, answer in request.filtered_resps.items():
-            found |= self.measure(item, [answer], name)
+            found |= self._judge(item, [answer], name)
         vote = str(next(iter(request.filtered_resps.values())))
         return Graded(found, None if vote == "[invalid]" else vote)
 
-    def measure(self, item: Item, answers: Sequence[Any], filtered: str = "none") -> Measures:
+    def _judge(self, item: Item, answers: Sequence[Any], filtered: str = "none") -> Measures:
         """Judge lm-eval's `answers`: pairs of log-likelihood and greediness, a number or a text."""
         task = self._tasks[item.content[0]]
         try:
@@ -143,7 +190,7 @@ class NamedBenchmark:
             raise InputError(f"{item.where}: lm-eval cannot judge it: {error!r}") from error
         judged = {_under(filtered, name): value for name, value in judged.items()}
         found: Measures = {}
-        for name in judged.keys() & self.metrics.keys():
+        for name in judged.keys() & self._metrics.keys():
             value = judged[name]
             if name in _NATS_PER_UNIT:
                 found[name] = -value[0] / _NATS_PER_UNIT[name], value[1]
@@ -153,30 +200,32 @@ class NamedBenchmark:
             elif isinstance(value, numbers.Real | np.bool_):
                 found[name] = -float(value) if name == "perplexity" else float(value), None
             else:
-                self.left_out.add(name)
+                self._left_out.add(name)
         return found
 
-    def _add(self, task: Any, group: Any) -> None:
-        from lm_eval.utils import handle_non_serializable, hash_string
-
-        name = task.task_name
+    def _add_metrics(self, task: Any) -> None:
         for one, (metric, combine) in itertools.product(task._filters, task.aggregation().items()):
             if metric in (*_NATS_PER_UNIT, "perplexity"):
-                self.metrics[metric] = METRICS[metric]
+                self._metrics[metric] = METRICS[metric]
             elif combine.__name__ in ("mean", "nanmean", "brier_score"):
                 direction = task.higher_is_better().get(metric) is not False
-                self.metrics.setdefault(
+                self._metrics.setdefault(
                     _under(one.name, metric), Metric(higher_is_better=direction)
                 )
             else:
-                self.left_out.add(metric)
+                self._left_out.add(metric)
+
+    def _items_of(self, task: Any, group: Any) -> Iterator[Item]:
+        from lm_eval.utils import handle_non_serializable, hash_string
+
+        name = task.task_name
         documents = list(task.doc_iterator(limit=self._limit))
         is_even = group and not group.aggregate_metric_list[0].weight_by_size
         for number, values in documents:
             written = json.dumps(
                 values, indent=2, default=handle_non_serializable, ensure_ascii=False
             )
-            item = Item(
+            yield Item(
                 id=f"{name}/{number}" if group else str(number),
                 where=f"{name}, item {number}",
                 targets=(),
@@ -189,7 +238,6 @@ class NamedBenchmark:
                 benchmark=group.name if group else name,
                 weight=1 / len(documents) if is_even else None,
             )
-            self.items.append(item)
 
     def _write(self, template: ChatTemplate) -> dict[tuple[str, int], list[Any]]:
         prompts: dict[tuple[str, int], list[Any]] = defaultdict(list)
@@ -199,7 +247,7 @@ class NamedBenchmark:
                 shots = _Shots(task)
                 for number, values in task.doc_iterator(limit=self._limit):
                     chat: dict[str, Any] = {"apply_chat_template": self._chat}
-                    if self._chat and name in self.decodings:  # A server takes the messages.
+                    if self._chat and name in self._decodings:  # A server takes the messages.
                         chat["chat_template"] = lambda turns, **_: json.dumps(turns)
                     elif self._chat:
                         chat["chat_template"] = lambda turns, **_: template.before_answer(
@@ -214,7 +262,7 @@ class NamedBenchmark:
                         gen_prefix=task.doc_to_prefix(values),
                         **chat,
                     )
-                    if name in self.decodings:
+                    if name in self._decodings:
                         prompts[name, number] = [json.loads(context) if self._chat else context]
                         continue
                     made = task.construct_requests(
