@@ -171,7 +171,8 @@ def test_max_t_is_the_cpus(on_gpu, monkeypatch, size, options):
 @pytest.mark.parametrize(
     "options", [{}, {"weights": np.exp(Y[:40]), "baseline": 2}, {"clusters": np.arange(40) // 2}]
 )
-def test_all_pairs(on_gpu, set_constant, options):
+def test_all_pairs(on_gpu, set_constant, monkeypatch, options):
+    monkeypatch.setattr("surescore.resampling._pairs.LEAST_UNITS_FOR_MAX_T", 0)
     set_constant("_MOST_SPANS", 4)
     scores = X[:40] + 0.2 * np.arange(6)
     options = {"n_resamples": 15, "rng": SEED, **options}
@@ -183,7 +184,7 @@ def test_all_pairs(on_gpu, set_constant, options):
         np.testing.assert_allclose(ours.model_distribution.cpu(), drawn)
 
     # Westfall and Young's step-down p-values, from the same resamples.
-    units = ours.degrees_of_freedom + 1
+    units = 20 if "clusters" in options else 40
     weights = options.get("weights", np.ones_like(scores))
     moved = ours.model_distribution.cpu().numpy().T - scores.sum(0) / weights.sum(0)
     spread = expected.standard_error * np.sqrt(1 - 1 / units)
