@@ -11,7 +11,7 @@ def test_a_model_loads_once_and_within_a_task_whose_retries_are_bounded(monkeypa
         loads.append(source)
         raise MemoryError("too large")
 
-    monkeypatch.setattr(_scoring, "LocalScorer", open_model)
+    monkeypatch.setattr(_scoring, "Scorer", open_model)
     scorer = _scoring.ScoringActor("big", str(tmp_path), _scoring.with_defaults({}))
     assert not loads
     for _ in range(2):
