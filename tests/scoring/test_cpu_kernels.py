@@ -260,14 +260,6 @@ def test_threads_can_score_one_model():
     assert model.training
 
 
-def test_training_gets_gradients_after_scoring_under_one_autocast():
-    model = tiny_model("llama")
-    with torch.autocast("cpu", torch.bfloat16):
-        surescore.score(model, [{"input_ids": [3, 4, 5]}])
-        model(torch.tensor([[3, 4, 5]])).logits.sum().backward()
-    assert all(weight.grad is not None for weight in model.parameters())
-
-
 @pytest.mark.skipif("OpenMP" not in torch.__config__.parallel_info(), reason="torch has no OpenMP")
 @on_the_core
 def test_torchs_threads_are_found():

@@ -184,7 +184,8 @@ def summed_jsd(
     first, second = (deferred_head(one, options, as_steps=True) for one in (p, q))
     if first is None or second is None:
         return None
-    with namespace(p).autocast(p.device.type, enabled=False):  # It has been applied.
+    # The deferred head's operands already have the types that autocast gave them.
+    with namespace(p).autocast(p.device.type, enabled=False):
         return _between("linear_jsd", (first, second), beta, mask, "sum", None)
 
 

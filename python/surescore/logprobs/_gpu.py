@@ -15,7 +15,8 @@ from surescore.kernels.rows import GRAIN
 from surescore.logprobs._summary import FIELDS, PAIR_FIELDS, SummaryRequest, Transform
 
 _WIDEST_TILE = 256
-_PROGRAMS = 2048  # Enough for many even waves on any card.
+# So many programs keep every multiprocessor of any card busy to the end.
+_PROGRAMS = 2048
 _GRAIN: int = GRAIN.value
 _ROUND = (0, 1, 0, 0)  # The phase of rows that all start on a round address.
 

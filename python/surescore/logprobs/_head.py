@@ -37,7 +37,7 @@ class HeadPasses:
         self._logits_dtypes = job.logits_dtypes(models)
         self._like, weight, _ = models[0]
         self._tokens, self._dtype = len(weight), result_dtype(weight)
-        # The CPU leaves out ignored positions here. On a GPU the caller has, if it could wait.
+        # On a CPU, ignored positions are dropped here. On a GPU, `_inputs.run` drops them.
         self._live: AnyArray = None
         self._is_all_live = job.is_all_live or uses_core(self._like)
         if uses_core(self._like) and not (live := _cpu.view(self._measure.live(keys))).all():
@@ -56,7 +56,8 @@ class HeadPasses:
         if known < count and self._is_fused():
             table[:, known:] = self._measure_rows(slice(known, count), None)
         elif known < count:
-            for rows, strips in self._strips(known, kept):  # They borrow the kept logits' room.
+            # These strips use the memory of `kept`, which is filled only afterwards.
+            for rows, strips in self._strips(known, kept):
                 table[:, rows] = self._measure_rows(rows, strips)
         if known:
             table[:, :known] = self._measure_rows(slice(0, known), kept)

@@ -177,7 +177,8 @@ def from_deferred(
     if (head := deferred_head(logits, options)) is None:
         return None
     hidden, weight, options = head
-    with namespace(logits).autocast(logits.device.type, enabled=False):  # It has been applied.
+    # The deferred head's operands already have the types that autocast gave them.
+    with namespace(logits).autocast(logits.device.type, enabled=False):
         return from_head(op, hidden, weight, targets, options, **fields)
 
 

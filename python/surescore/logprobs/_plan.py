@@ -124,7 +124,8 @@ def plan_for(call: Call) -> HeadPlan:
             depth = sum(model.weight.shape[1] for model, needs in pairs if needs.weight)
             sums_bytes = depth * weight.shape[0] * _BYTES[result_dtype(hidden)]
             sums_rows = sums_bytes // row_bytes
-            if job.budget is None:  # The default gives way, so that no product is done twice.
+            # The default budget may be exceeded to save a product.
+            if job.budget is None:
                 early = bool(rows > max(room, min(room, sizes.gradient_strip_rows) + sums_rows))
                 kept_rows = rows
             elif early := bool(rows > room >= sums_rows + LEAST_ROWS):
@@ -132,9 +133,11 @@ def plan_for(call: Call) -> HeadPlan:
         kept_rows = 0 if early else kept_rows or min(rows, room)
     slab_logits = sizes.slab_logits
     if not uses_core(hidden):
-        if not early and 8 * kept_rows < rows:  # Wider slabs gain more than so few rows would.
+        # Keeping so few rows saves less time than spending their memory on wider slabs.
+        if not early and 8 * kept_rows < rows:
             kept_rows, slab_bytes = 0, budget
-        logit_bytes = 2 * len(models) * _BYTES[result_dtype(hidden)]  # With its gradient.
+        # Each logit of a slab has a gradient too.
+        logit_bytes = 2 * len(models) * _BYTES[result_dtype(hidden)]
         slab_logits = min(slab_logits, max(slab_bytes // logit_bytes, _LEAST_SLAB_LOGITS))
     most = sizes.gradient_strip_rows if early else sizes.strip_rows
     return HeadPlan(early, kept_rows, min(most, max(room, LEAST_ROWS)), slab_logits, is_tight)

@@ -14,7 +14,7 @@ from scipy import optimize, special
 from surescore._base.arrays import Floats, Indices
 from surescore.sweeps._predictor import Predictor
 
-# Of an even chance. A rarer item would give an error that widens the interval more than it gains.
+# The least share of a uniform probability. Rarer draws would widen the interval too much.
 _LEAST_CHANCE = 0.75
 _WARM_UP = 2  # The first draws count for less, since the predictor knows nothing of the model.
 

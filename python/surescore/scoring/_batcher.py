@@ -30,7 +30,7 @@ from surescore.scoring._requests import (
 )
 
 _CHECKED_TOKENS = 64  # A check stops at the request that takes it past so many.
-# In half precision, a gap of more nats a token than this is held against the rounding noise.
+# A gap of over `_HARMLESS_GAP` nats a token is compared with the model's own rounding noise.
 _HARMLESS_GAP, _NOISE_MULTIPLE, _NOISE_TOKENS = 0.05, 4, 12
 
 
@@ -125,7 +125,8 @@ class Batcher:
         pasts: Sequence[Any] = [None] * len(self._models)
         while start < n_nodes:
             left = n_nodes - start
-            stop = start + math.ceil(left / math.ceil(left / self._budget))  # Even batches.
+            # The remaining nodes are cut into batches of equal size.
+            stop = start + math.ceil(left / math.ceil(left / self._budget))
             in_batch = np.flatnonzero((start <= scored) & (scored < stop))
             places = scored[in_batch] - start
             queries = Queries(np.zeros_like(places), places, targets[in_batch])

@@ -120,7 +120,7 @@ def run_requests(
                 [requests[index] for index in indices],
                 functools.partial(report, n_tokens),
                 is_tree=is_tree,
-                # Ever more rarely, and at the end, where lengths differ most from the first.
+                # Checks grow rarer. The last round has one too, as its lengths differ most.
                 check=number & (number + 1) == 0 or number == len(rounds) - 1,
             )
             if journal:

@@ -212,7 +212,7 @@ class _NamedEncoder(_ChunkEncoder[NamedTask]):
             self._add_continuations(item, arguments)
 
     def _add_continuations(self, item: Item, arguments: list[tuple[str, ...]]) -> None:
-        # Each by itself, as lm-eval has them: they need not have one context.
+        # Each continuation is encoded by itself, since lm-eval may give each its own context.
         parts = [self._encoder.continuations(context, [tail]) for context, tail in arguments]
         requests = [request for part in parts for request in part.requests]
         n_dropped, is_merged = max(a.n_dropped for a in parts), any(a.is_merged for a in parts)

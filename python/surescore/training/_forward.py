@@ -30,7 +30,8 @@ class Forward(StandIn):
         if self.share_tokens and (body := body_of(self.model)) is not None:
             Sharing(body, self.model).install()
         if earlier is not None and not earlier.is_fused:
-            self.is_fused = False  # It has said why.
+            # The earlier patch has warned of the reason.
+            self.is_fused = False
         elif self.model.get_output_embeddings() is None:
             self.give_up("it has no language-modelling head")
 

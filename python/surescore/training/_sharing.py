@@ -95,7 +95,8 @@ class Sharing(StandIn):
             self._say(reason)
         if is_plain:
             return None
-        if survey.has_neftune and name == "input_ids":  # The size of its noise goes by the width.
+        # NEFTune scales its noise by the length of a row, so it runs before packing.
+        if survey.has_neftune and name == "input_ids":
             name, embeddings = "inputs_embeds", body.get_input_embeddings()(inputs)
             options |= {"input_ids": None, name: embeddings}
         call.has_gaps = packing.has_gaps

@@ -16,7 +16,8 @@ from surescore.ngrams._history import Guess
 
 LONGEST_DRAFT = 16
 
-_KEPT_OF_TIMINGS, _KEPT_OF_OUTCOMES = 0.97, 0.98  # Each new one fades the earlier ones by this.
+# Each new observation multiplies the weight of the earlier ones by this.
+_KEPT_OF_TIMINGS, _KEPT_OF_OUTCOMES = 0.97, 0.98
 _PRIOR_OUTCOMES = 2
 _USUAL_RATIO, _LEAST_RATIO, _GREATEST_RATIO = 32, 1, 1000  # Of `fixed` to `per_token`.
 _PRIOR_VARIANCE = 4  # Until the passes' sizes vary by more, their times say little of that ratio.

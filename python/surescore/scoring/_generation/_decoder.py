@@ -36,7 +36,7 @@ class Decoder(Causal):
                 f"got {type(model).__name__}"
             )
         super().__init__(unwrap(model), core, name=None, batch_tokens=None)
-        # Past the last two, a token's rotation depends on the others in its pass.
+        # Past either limit of RoPE, a token's rotation depends on the others in its pass.
         self.longest = min(self.max_length or sys.maxsize, self._long_from, self._dynamic_from)
 
     def probe(self) -> None:
