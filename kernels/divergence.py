@@ -68,16 +68,16 @@ def _divergence(
     row = tl.program_id(0)
     counts = tl.load(kept + row)
     row_p, row_q = find_row(p, inner_p, strides_p, row), find_row(q, inner_q, strides_q, row)
-    wanted = tl.where(counts, width, 0)
-    first, length = find_body(row_p[0], wanted, PEEL)
+    n_read = tl.where(counts, width, 0)
+    first, length = find_body(row_p[0], n_read, PEEL)
     lowest, zero = tl.full((), -INFINITY, dtype), tl.full((), 0, dtype)
     sums = (lowest, lowest, zero, zero, zero, lowest)
     for piece in range(tl.cdiv(length, TOKENS)):
-        token, exists = piece_tokens(first, length, wanted, piece, TOKENS, True)
+        token, exists = piece_tokens(first, length, n_read, piece, TOKENS, True)
         u_p = load_logits(row_p, None, token, exists, dtype, P_ALIGNED)
         u_q = load_logits(row_q, None, token, exists, dtype, Q_ALIGNED)
         sums = _add_pair(sums, u_p, u_q, transform, CAPPED)
-    edge, in_row = edges(first, length, wanted)
+    edge, in_row = edges(first, length, n_read)
     edge_p, edge_q = (
         load_logits(row_p, None, edge, in_row, dtype),
         load_logits(row_q, None, edge, in_row, dtype),
@@ -128,23 +128,23 @@ def _gradient(
     for IN_BODY in tl.static_range(2):
         if IN_BODY or piece == 0:
             token, exists = piece_tokens(first, length, width, piece, TOKENS, IN_BODY)
-            wanted = tl.where(counts, exists, False)
-            u_p = load_logits(row_p, None, token, wanted, dtype, P_ALIGNED and IN_BODY)
-            u_q = load_logits(row_q, None, token, wanted, dtype, Q_ALIGNED and IN_BODY)
+            mask = tl.where(counts, exists, False)
+            u_p = load_logits(row_p, None, token, mask, dtype, P_ALIGNED and IN_BODY)
+            u_q = load_logits(row_q, None, token, mask, dtype, Q_ALIGNED and IN_BODY)
             z_p, z_q = capped(u_p, transform, CAPPED), capped(u_q, transform, CAPPED)
             log_p = (z_p - tl.load(table + rows)) * transform[2] - tl.load(table + 2 * rows)
             log_q = (z_q - tl.load(table + 3 * rows)) * transform[2] - tl.load(table + 4 * rows)
             prob = tl.exp2(in_bits(log_p))
             if out_p is not None:
-                at_p = prob * tl.where(prob > 0, log_p - log_q - tl.load(table), 0.0)
-                at_p = tl.where(
-                    counts, through_transform(at_p * slope, z_p, transform, CAPPED), 0.0
+                grad_p = prob * tl.where(prob > 0, log_p - log_q - tl.load(table), 0.0)
+                grad_p = tl.where(
+                    counts, through_transform(grad_p * slope, z_p, transform, CAPPED), 0.0
                 )
-                store_row(out_p + offset, token, at_p, exists, IN_BODY)
+                store_row(out_p + offset, token, grad_p, exists, IN_BODY)
             if out_q is not None:
-                at_q = (tl.exp2(in_bits(log_q)) - prob) * slope
-                at_q = tl.where(counts, through_transform(at_q, z_q, transform, CAPPED), 0.0)
-                store_row(out_q + offset, token, at_q, exists, OUT_Q_ALIGNED and IN_BODY)
+                grad_q = (tl.exp2(in_bits(log_q)) - prob) * slope
+                grad_q = tl.where(counts, through_transform(grad_q, z_q, transform, CAPPED), 0.0)
+                store_row(out_q + offset, token, grad_q, exists, OUT_Q_ALIGNED and IN_BODY)
 
 
 divergence = Launcher(

@@ -52,8 +52,8 @@ def _summarise(
     row = tl.program_id(0)
     exists = row < rows
     target, live, valid = local_targets(targets + row, exists, tokens)
-    source, wanted = find_row(logits, inner, strides, row), tl.where(live & valid, width, 0)
-    first, length = find_body(source[0], wanted, PEEL)
+    source, n_read = find_row(logits, inner, strides, row), tl.where(live & valid, width, 0)
+    first, length = find_body(source[0], n_read, PEEL)
 
     lane, step = tl.arange(0, LANES)[:, None] * VECTOR, LANES * VECTOR
     column = tl.arange(0, 4 * VECTOR)[None, :]
@@ -73,10 +73,10 @@ def _summarise(
         lanes = add_tile(lanes, u, before, in_body, transform, CAPPED, DETAILS, MEAN)
     sums = joined([tl.reshape(field, (LANES,)) for field in lanes], transform)
 
-    edge, in_row = edges(first, length, wanted)
+    edge, in_row = edges(first, length, n_read)
     at_edges = load_logits(source, bias, edge, in_row, dtype)
     sums = add_tile(sums, at_edges, edge < target, in_row, transform, CAPPED, DETAILS, MEAN)
-    chosen = load_logits(source, bias, target, (target >= 0) & (target < wanted), dtype)
+    chosen = load_logits(source, bias, target, (target >= 0) & (target < n_read), dtype)
     store_summary(
         summary + row,
         rows,
@@ -128,8 +128,8 @@ def _gradient(
     for IN_BODY in tl.static_range(2):
         if IN_BODY or piece == 0:
             token, exists = piece_tokens(first, length, width, piece, TOKENS, IN_BODY)
-            wanted = tl.where(live, exists, False)
-            u = load_logits(source, bias, token, wanted, dtype, ALIGNED and IN_BODY)
+            mask = tl.where(live, exists, False)
+            u = load_logits(source, bias, token, mask, dtype, ALIGNED and IN_BODY)
             gradient = tile_gradient(
                 u,
                 token,

@@ -74,7 +74,7 @@ def tile_product(
 
 @triton.jit(do_not_specialize=["positions"])
 def _add_to_hidden(
-    at_logits: tl.tensor,
+    grad_logits: tl.tensor,
     pitch: tl.tensor,
     weight: tl.tensor,
     weight_strides: tl.tuple,
@@ -87,7 +87,7 @@ def _add_to_hidden(
     COLUMNS: tl.constexpr,
     DEPTH: tl.constexpr,
 ) -> None:
-    """``out[:live] += at_logits[:live] @ weight``"""
+    """``out[:live] += grad_logits[:live] @ weight``"""
     row_block, column_block = grouped_blocks(tl.cdiv(positions, ROWS), tl.cdiv(depth, COLUMNS))
     live = tl.load(live_rows)
     if row_block * ROWS < live:
@@ -99,7 +99,7 @@ def _add_to_hidden(
         out += (row_block * ROWS).to(tl.int64) * depth
         cells = tl.arange(0, ROWS)[:, None] * depth + column[None, :]
         total = tile_product(
-            at_logits,
+            grad_logits,
             (pitch, 1),
             weight,
             weight_strides,
@@ -116,7 +116,7 @@ def _add_to_hidden(
 
 @triton.jit
 def _write_to_weight(
-    at_logits: tl.tensor,
+    grad_logits: tl.tensor,
     pitch: tl.tensor,
     hidden: tl.tensor,
     out: tl.tensor,
@@ -127,7 +127,7 @@ def _write_to_weight(
     COLUMNS: tl.constexpr,
     DEPTH: tl.constexpr,
 ) -> None:
-    """``out = at_logits[:live].T @ hidden[:live]``"""
+    """``out = grad_logits[:live].T @ hidden[:live]``"""
     row_block, column_block = grouped_blocks(tl.cdiv(width, ROWS), tl.cdiv(depth, COLUMNS))
     row, column = (
         row_block * ROWS + tl.arange(0, ROWS),
@@ -135,7 +135,7 @@ def _write_to_weight(
     )
     # Reading up to the pitch, which is a round number, lets the loads be vectors.
     product = tile_product(
-        at_logits,
+        grad_logits,
         (1, pitch),
         hidden,
         (depth, 1),

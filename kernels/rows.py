@@ -74,14 +74,14 @@ def load_logits(
     row: tl.tuple,
     bias: tl.tensor,
     token: tl.tensor,
-    wanted: tl.tensor,
+    mask: tl.tensor,
     dtype: tl.constexpr,
     ALIGNED: tl.constexpr = False,
 ) -> tl.tensor:
-    """Return each logit plus its bias, and ``-inf`` for those not wanted."""
-    u = tl.load(_cells(row, token, ALIGNED), mask=wanted, other=float("-inf")).to(dtype)
+    """Return each logit plus its bias, and ``-inf`` for those masked out."""
+    u = tl.load(_cells(row, token, ALIGNED), mask=mask, other=float("-inf")).to(dtype)
     if bias is not None:
-        u += tl.load(bias + token, mask=wanted, other=0.0)
+        u += tl.load(bias + token, mask=mask, other=0.0)
     return u
 
 

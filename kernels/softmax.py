@@ -192,13 +192,13 @@ def tile_gradient(
     logprob = (z - load_field(summary, stride, CAPPED_PEAK, exists)) * transform[2]
     logprob -= load_field(summary, stride, LOG_MASS, exists)
     prob = tl.exp2(in_bits(logprob))
-    at_logprob = load_field(upstream, stride, LOGPROB, exists)
-    gradient = tl.where(token == target, at_logprob, 0.0)
-    per_prob = load_field(upstream, stride, LOGSUMEXP, exists) - at_logprob
+    grad_logprob = load_field(upstream, stride, LOGPROB, exists)
+    gradient = tl.where(token == target, grad_logprob, 0.0)
+    per_prob = load_field(upstream, stride, LOGSUMEXP, exists) - grad_logprob
     if MEAN:
-        at_mean = load_field(upstream, stride, MEAN_LOGPROB, exists)
-        per_prob -= at_mean
-        gradient += at_mean / vocabulary
+        grad_mean = load_field(upstream, stride, MEAN_LOGPROB, exists)
+        per_prob -= grad_mean
+        gradient += grad_mean / vocabulary
     if DETAILS:
         surprise = tl.where(prob > 0, logprob, 0.0) + load_field(summary, stride, ENTROPY, exists)
         gradient -= prob * surprise * load_field(upstream, stride, ENTROPY, exists)
