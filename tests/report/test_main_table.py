@@ -231,3 +231,10 @@ def test_a_crowded_figure_gets_room():
     many = leaderboard([f"m{i}" for i in range(60)], ["task"], costs=True)
     *_, lines, dots = compare(many).report().figure("task-cost").axes[0].collections
     assert dots.zorder < lines.zorder
+
+
+def test_six_benchmarks_and_their_mean_stay_in_one_float():
+    benchmarks = ["arc_easy", "piqa", "lambada_openai", "gsm8k", "mmlu", "hellaswag"]
+    results = leaderboard(["meta-llama/Llama-3.1-8B", "gpt2"], benchmarks)
+    text = compare(results, n_resamples=99).table(percent=True, digits=1).to_latex()
+    assert text.count(r"\begin{table}") == 1

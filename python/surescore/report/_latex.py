@@ -40,6 +40,7 @@ _ESCAPES = str.maketrans(
 
 # Counts of characters and lines decide only where a table is cut. TeX measures what then fits.
 _LINE_CHARACTERS, _PAGE_LINES, _GAP = 72, 38, 1.6
+_MOST_CHARACTERS = 84  # These fit only in a smaller font.
 _NAME_CHARACTERS, _HEADER_CHARACTERS, _MOST_STACKED_ROWS = 16, 12, 14
 _FLOATS_WAITING = 12
 _PIECES = re.compile(r"[^ _/.-]*[ _/.-]|[^ _/.-]+")
@@ -89,7 +90,7 @@ def _floats(block: Table, label: str | None) -> list[str]:
     )
     least = list(map(_least_length, grid.columns, grid.is_text))
     floats = []
-    for part, kept in grid.split([length + _GAP for length in least], _LINE_CHARACTERS + _GAP):
+    for part, kept in grid.split([length + _GAP for length in least], _MOST_CHARACTERS):
         spare = max(_LINE_CHARACTERS + _GAP - sum(least[i] + _GAP for i in kept), 0)
         # Names need the spare room more than headers do.
         shares = [10 if grid.is_text[i] and least[i] == _NAME_CHARACTERS else 1 for i in kept]
@@ -106,7 +107,7 @@ def _floats(block: Table, label: str | None) -> list[str]:
 
 def _float(heading: str, grid: Grid, header: str, rows: Sequence[str], can_stack: bool) -> str:
     columns = "".join("l" if is_text else "r" for is_text in grid.is_text)
-    narrower = [*[_STACKED] * can_stack, r"\footnotesize", _SCRIPTS, r"\scriptsize"]
+    narrower = [*[_STACKED] * can_stack, r"\footnotesize", _SCRIPTS, r"\scriptsize", r"\tiny"]
     lines = [r"\begin{table}[!htbp]", r"\centering", heading]
     lines += [
         rf"\def\body{{\setlength{{\tabcolsep}}{{.4em}}\begin{{tabular}}{{@{{}}{columns}@{{}}}}"
