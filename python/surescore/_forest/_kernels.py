@@ -7,14 +7,12 @@ import contextlib
 import ctypes
 import functools
 from collections.abc import Iterator
-from typing import Any
 
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from surescore._base.native import core
-from surescore.logprobs._cpu import borrow, view
+from surescore.logprobs._cpu import borrow, dense, view
 from surescore.logprobs._matmul import uses_own_product
 
 _DTYPES = (torch.float32, torch.bfloat16, torch.float16)
@@ -42,20 +40,20 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     width, depth = weight.shape
     out = input.new_empty(*input.shape[:-1], width)
     rows, sums = view(input).reshape(-1, depth), view(out).reshape(-1, width)
-    added = None if bias is None else _dense(bias.float())
+    added = None if bias is None else dense(bias.float())
     core.multiply(rows, borrow(weight), sums, False, added)
     return out
 
 
 def activate(name: str, input: Tensor) -> Tensor:
     out = input.new_empty(input.shape)
-    core.activate(name, _dense(input), view(out))
+    core.activate(name, dense(input), view(out))
     return out
 
 
 def rms_norm(input: Tensor, weight: Tensor, epsilon: float) -> Tensor:
     out = input.new_empty(input.shape)
-    core.rms_norm(_dense(input), _dense(weight), epsilon, view(out))
+    core.rms_norm(dense(input), dense(weight), epsilon, view(out))
     return out
 
 
@@ -75,12 +73,6 @@ def attend(
     logits = None if sinks is None else borrow(sinks.float())
     core.attend(table.numpy(), q, k, v, scale, softcap or 0, logits, view(out))
     return out
-
-
-def _dense(tensor: Tensor) -> NDArray[Any]:
-    """A weight that is mapped from its file may not be aligned."""
-    array: NDArray[Any] = borrow(tensor.contiguous())
-    return array if array.flags.aligned else array.copy()
 
 
 @contextlib.contextmanager

@@ -1,6 +1,5 @@
 """Every interval and test that the studies use, and their way to the resampling engine."""
 
-from surescore._base.arrays import to_numpy
 from surescore._inference._bootstrap import (
     SamplingErrors,
     mirrored_interval,
@@ -82,7 +81,6 @@ __all__ = [
     "run_cells",
     "shrink",
     "spread",
-    "to_numpy",
     "unit_sums",
     "unpaired_differences",
     "unseen_shifts",

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from surescore._base.arrays import Floats, Integers
+from surescore._base.arrays import Floats, Integers, to_numpy
 from surescore._base.errors import InputError
-from surescore._inference import checked_labels, encode_labels, to_numpy
+from surescore._inference import checked_labels, encode_labels
 
 
 def numbers(

@@ -4,6 +4,7 @@ Triton compiles a kernel anew for each type and set of options, so each such var
 """
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,11 +41,16 @@ class _Variant(NamedTuple):
         return SummaryRequest(transform, -100, 0, tokens, self.details, self.mean_logprob)
 
 
-def _variant(
+def _variant(values: Tensor, other: Tensor, transform: Transform, *options: bool) -> _Variant:
+    is_odd = values.shape[-1] % 16 != 0
+    return _Variant(values.dtype, other.dtype, is_odd, transform.cap != 0, *options)
+
+
+def _summary_variant(
     values: Tensor, other: Tensor, bias: Tensor | None, request: SummaryRequest
 ) -> _Variant:
-    options = (request.transform.cap != 0, bias is not None, request.details, request.mean_logprob)
-    return _Variant(values.dtype, other.dtype, values.shape[-1] % 16 != 0, *options)
+    options = (bias is not None, request.details, request.mean_logprob)
+    return _variant(values, other, request.transform, *options)
 
 
 def summarise(
@@ -57,7 +63,7 @@ def summarise(
     """With a weight, the caller has asked `has_fused_head`."""
     if weight is not None:
         return _triton().summarise(logits, weight, bias, targets, request)
-    variant = _variant(logits, logits, bias, request)
+    variant = _summary_variant(logits, logits, bias, request)
     return _run("summarise", _check_summary, variant, logits, None, bias, targets, request)
 
 
@@ -68,21 +74,21 @@ def write_gradient(
     request: SummaryRequest,
     *tables_and_out: Tensor,
 ) -> None:
-    variant = _variant(logits, tables_and_out[-1], bias, request)
+    variant = _summary_variant(logits, tables_and_out[-1], bias, request)
     _run(
         "write_gradient", _check_gradient, variant, logits, bias, targets, request, *tables_and_out
     )
 
 
 def divergence(p: Tensor, q: Tensor, kept: Tensor, transform: Transform) -> Tensor:
-    variant = _Variant(p.dtype, q.dtype, p.shape[-1] % 16 != 0, transform.cap != 0)
+    variant = _variant(p, q, transform)
     return _run("divergence", _check_divergence, variant, p, q, kept, transform)
 
 
 def write_divergence_gradients(
     p: Tensor, q: Tensor, kept: Tensor, transform: Transform, *tables_and_outs: Tensor | None
 ) -> None:
-    variant = _Variant(p.dtype, q.dtype, p.shape[-1] % 16 != 0, transform.cap != 0)
+    variant = _variant(p, q, transform)
     arguments = (p, q, kept, transform, *tables_and_outs)
     _run("write_divergence_gradients", _check_divergence_gradient, variant, *arguments)
 
@@ -91,7 +97,7 @@ def has_fused_head(
     weight: Tensor, bias: Tensor | None, request: SummaryRequest, *, backward: bool
 ) -> bool:
     check = _check_head_gradient if backward else _check_head
-    return uses_triton(weight.device, check, _variant(weight, weight, bias, request))
+    return uses_triton(weight.device, check, _summary_variant(weight, weight, bias, request))
 
 
 def _run(name: str, check: Callable[..., bool], variant: _Variant, *arguments: Any) -> Any:
@@ -104,6 +110,7 @@ def _run(name: str, check: Callable[..., bool], variant: _Variant, *arguments: A
     return getattr(_plain, name)(*arguments)
 
 
+@cache
 def _triton() -> Any:
     from surescore.logprobs import _gpu
 

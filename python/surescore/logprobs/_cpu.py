@@ -34,7 +34,7 @@ def summarise(
     kept: AnyArray = None,
 ) -> AnyArray:
     """With a weight, `values` are hidden states, and their logits are also written to `kept`."""
-    settings = (view(targets), _dense(bias), *request)
+    settings = (view(targets), dense(bias), *request)
     if weight is None:
         return _like(core.summarise(borrow(values), *settings), values)
     return _like(core.summarise_head(borrow(values), borrow(weight), *settings, view(kept)), values)
@@ -51,9 +51,7 @@ def write_gradient(
 ) -> None:
     settings = (request.transform, request.ignore_index, request.first_token, request.vocabulary)
     tables = (view(summary), view(upstream))
-    core.summary_gradient(
-        borrow(logits), view(targets), _dense(bias), *settings, *tables, view(out)
-    )
+    core.summary_gradient(borrow(logits), view(targets), dense(bias), *settings, *tables, view(out))
 
 
 def divergence(p: AnyArray, q: AnyArray, kept: AnyArray, transform: Transform) -> AnyArray:
@@ -76,8 +74,9 @@ def write_divergence_gradients(
     )
 
 
-def _dense(bias: AnyArray) -> AnyArray:
-    return None if bias is None else np.require(borrow(bias), requirements=["C", "A"])
+def dense(array: AnyArray) -> AnyArray:
+    """Borrow an array, or copy it if it is strided or, as when mapped from a file, unaligned."""
+    return None if array is None else np.require(borrow(array), requirements=["C", "A"])
 
 
 def _like(table: AnyArray, values: AnyArray) -> AnyArray:

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from surescore._base.arrays import Indices
+from surescore._base.arrays import Indices, to_numpy
 from surescore._base.checks import check_text
 from surescore._base.errors import InputError
 from surescore._base.secrets import without_secrets
-from surescore._inference import is_missing, to_numpy
+from surescore._inference import is_missing
 from surescore.results import Metric, Results
 
 MOST_MODELS = 500
